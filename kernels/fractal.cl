@@ -1,0 +1,19 @@
+// Escape time of each pixel of the Mandelbrot set.
+__kernel void mandelbrot(__global int *escape, const int width, const int height,
+                         const int max_iterations)
+{
+    int px = get_global_id(0);
+    int py = get_global_id(1);
+    if (px >= width || py >= height) return;
+    float cr = 3.0f * px / width - 2.0f;
+    float ci = 2.4f * py / height - 1.2f;
+    float zr = 0.0f, zi = 0.0f;
+    int count = 0;
+    while (count < max_iterations && zr * zr + zi * zi <= 4.0f) {
+        float next = zr * zr - zi * zi + cr;
+        zi = 2.0f * zr * zi + ci;
+        zr = next;
+        count++;
+    }
+    escape[py * width + px] = count;
+}
