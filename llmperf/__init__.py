@@ -1,0 +1,11 @@
+"""Predict how long a GPU kernel will take, without running it.
+
+The names below are the whole public API; submodules are internal.
+"""
+
+from llmperf.api import measure, predict, predict_many
+from llmperf.core import Measurement, Prediction
+from llmperf.errors import LlmperfError
+
+__version__ = "0.1.0"
+__all__ = ["LlmperfError", "Measurement", "Prediction", "measure", "predict", "predict_many"]

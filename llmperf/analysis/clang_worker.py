@@ -1,0 +1,81 @@
+"""The process that holds libclang."""
+
+import resource
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from clang import cindex
+
+from llmperf.analysis.includes import inline_includes
+from llmperf.analysis.signature import read_kernels
+from llmperf.core import Program
+from llmperf.errors import SourceError
+from llmperf.process import Message, serve
+
+# In a folder that does not exist, so that only include_dirs decide which header is found.
+_MAIN_FILE = "/<source>/kernel.cl"
+_BUILTIN_HEADERS = str(Path(cindex.__file__).parent / "native" / "resource" / "include")
+# Drivers default to OpenCL C 1.2, so it is tried first and needs no option.
+_STANDARDS = ("", "-cl-std=CL2.0", "-cl-std=CL3.0")
+# Drivers' compilers are older than ours, and only warn of these.
+_LENIENT = ("int-conversion", "implicit-int", "incompatible-pointer-types", "return-mismatch")
+_MEMORY_BYTES = 2 << 30
+
+
+def _parse(program: Program, include_dirs: Sequence[str]) -> Any:
+    flags = ["-x", "cl", "-target", "spir64", program.options or "-cl-std=CL1.2", "-nostdinc"]
+    flags += ["-isystem", _BUILTIN_HEADERS, "-D__OPENCL_VERSION__=120"]
+    flags += [f"-Wno-{warning}" for warning in _LENIENT]
+    flags += [f"-I{folder}" for folder in include_dirs]
+    # The record of directives is slow to walk, and only needed to write includes in.
+    record = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    options = record if "include" in program.text else 0
+    return cindex.Index.create().parse(_MAIN_FILE, flags, [(_MAIN_FILE, program.text)], options)
+
+
+def _first_error(parsed: Any, program: Program) -> Message | None:
+    for found in parsed.diagnostics:
+        if found.severity >= cindex.Diagnostic.Error:
+            where = found.location
+            file, line = (Path(where.file.name).name if where.file else ""), where.line
+            if where.file and where.file.name == _MAIN_FILE:
+                file, line = "", max(line - len(program.defines) - 1, 0)
+            missing = found.severity == cindex.Diagnostic.Fatal and "not found" in found.spelling
+            return {"error": [file, line, where.column, found.spelling[:300]], "missing": missing}
+    return None
+
+
+def _compile(program: Program, include_dirs: Sequence[str]) -> Message:
+    errors = []
+    for options in (program.options,) if program.options else _STANDARDS:
+        program = replace(program, options=options)
+        parsed = _parse(program, include_dirs)
+        if error := _first_error(parsed, program):
+            errors.append(error)
+            continue
+        text, headers = inline_includes(parsed, program.text, _BUILTIN_HEADERS)
+        source = text.removeprefix(replace(program, source="").text)
+        return {
+            "program": vars(replace(program, source=source)),
+            "headers": headers,
+            "kernels": [asdict(kernel) for kernel in read_kernels(parsed, _BUILTIN_HEADERS)],
+        }
+    return errors[0]
+
+
+def _handle(request: Message, *_: Any) -> Message:
+    try:
+        return _compile(Program(**request["program"]), request["include_dirs"])
+    except SourceError as error:
+        return {"refusal": str(error)}
+
+
+def main() -> None:
+    with suppress(ValueError, OSError):  # a lower limit is already set, or the system has none
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    sys.setrecursionlimit(4000)
+    serve(_handle)

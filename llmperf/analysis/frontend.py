@@ -1,0 +1,99 @@
+"""Source text to a `Unit`. Clang runs in a worker, where a hostile source can do no harm."""
+
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel, Unit
+from llmperf.core import Program, checked_defines
+from llmperf.errors import SourceError
+from llmperf.files import clean_text
+from llmperf.process import Worker, WorkerDied, WorkerTimeout
+
+# An ordinary kernel takes a few hundredths of a second.
+_TIMEOUT_S = 20.0
+_CACHED_UNITS = 64
+
+_worker = Worker("llmperf.analysis.clang_worker")
+_lock = threading.Lock()
+_cache: dict[Any, tuple[Unit, list[Any]]] = {}
+
+
+class CompileError(SourceError):
+    """The source is text of a fair size, but not valid OpenCL C."""
+
+
+def checked_source(source: Any) -> str:
+    if not isinstance(source, str):
+        raise SourceError(
+            f"kernel_src is a {type(source).__name__}: pass the kernel's text, as read from its file."
+        )
+    if len(source) > MAX_SOURCE_BYTES:
+        raise SourceError(f"The source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB: split it.")
+    source = clean_text(source).encode(errors="replace").decode()
+    if "(" not in source or "\0" in source:
+        raise SourceError(
+            f"The source ({source[:40]!r}) holds no function: pass the kernel's text, not a path."
+        )
+    return source
+
+
+def _folders(include_dirs: Any) -> tuple[str, ...]:
+    if isinstance(include_dirs, str | os.PathLike):
+        include_dirs = [include_dirs]
+    try:
+        folders = [Path(folder).expanduser() for folder in include_dirs or ()]
+    except TypeError:
+        raise SourceError("include_dirs must be a list of folders.") from None
+    for folder in folders:
+        if not folder.is_dir():
+            raise SourceError(f"The include folder {folder} does not exist: check the path.")
+    return tuple(str(folder.resolve()) for folder in folders)
+
+
+def _stamps(headers: Iterable[str]) -> list[Any]:
+    paths = map(Path, headers)
+    return [(p.stat().st_mtime_ns, p.stat().st_size) if p.exists() else None for p in paths]
+
+
+def parse(
+    source: str,
+    defines: Any = None,
+    include_dirs: Any = (),
+    *,
+    options: str = "",
+    name: str = "kernel.cl",
+) -> Unit:
+    """Compile `source` far enough to know its kernels. `name` is for error messages."""
+    program = Program(checked_source(source), checked_defines(defines), options)
+    folders = _folders(include_dirs)
+    key = (program.text, options, folders)
+    with _lock:
+        unit, stamps = _cache.pop(key, (None, None))
+        if unit is None or stamps != _stamps(unit.headers):
+            unit = _compile(program, folders, name)
+        _cache[key] = unit, _stamps(unit.headers)
+        if len(_cache) > _CACHED_UNITS:
+            del _cache[next(iter(_cache))]
+    return unit
+
+
+def _compile(program: Program, folders: tuple[str, ...], name: str) -> Unit:
+    request = {"program": vars(program), "include_dirs": folders}
+    try:
+        reply = _worker.call(request, _TIMEOUT_S)
+    except (WorkerDied, WorkerTimeout) as cause:
+        raise SourceError(
+            f"The compiler gave up on {name} ({cause}): look for runaway macros, includes or "
+            "nesting."
+        ) from None
+    if "refusal" in reply:
+        raise SourceError(reply["refusal"])
+    if "error" in reply:
+        file, line, column, text = reply["error"]
+        step = "Add its folder to include_dirs" if reply["missing"] else "Mend it, or set defines"
+        raise CompileError(f"{file or name}:{line}:{column}: {text}. {step}.")
+    kernels = tuple(map(Kernel.from_json, reply["kernels"]))
+    return Unit(Program(**reply["program"]), kernels, tuple(reply["headers"]))

@@ -1,0 +1,157 @@
+"""Values for the scalars that a launch leaves open, from their use and from their names."""
+
+import math
+import random
+import re
+from collections.abc import Iterator, Mapping
+
+from llmperf.analysis.outline import Bound, Outline
+from llmperf.analysis.unit import Kernel
+from llmperf.arguments import FLOAT_RANGE
+from llmperf.core import Launch
+
+_GLOBAL_IDS = ("get_global_id", "get_group_id")
+# Names that overrule use: a radius is compared with the global id, yet is small.
+_SMALL_BY_NAME = (
+    (r"(\w+_)?(offset|off|start|begin|base|first)(_\w+)?", (0, 0)),
+    (r"inc_?[a-z]?", (1, 1)),
+    (r"(\w+_)?(radius|pad|padding|halo|border|margin)(_\w+)?", (1, 4)),
+    (r"(k|kernel|filter|mask|pool|window)_?(size|width|height|w|h)", (2, 7)),
+)
+_EXTENT_NAMES = (
+    r"w|(\w+_)?(width|cols|columns|pitch)|nx|ld[a-z]?",
+    r"h|(\w+_)?(height|rows)|ny",
+    r"(\w+_)?depth|nz",
+)
+_TOTAL_NAMES = r"n|(\w+_)?(size|len|length|count|total|elements|items)"
+# The most trips for each scalar that bounds a loop, by how many do: nests multiply them.
+_MAX_TRIPS = (256, 256, 64, 16)
+
+
+def draw(low: int, high: int, rng: random.Random | None) -> int:
+    """Log-uniform between the limits; their geometric middle if there is no `rng`."""
+    return low if low == high else round(low * (high / low) ** (rng.random() if rng else 0.5))
+
+
+def slots(kernel: Kernel) -> Iterator[tuple[str, str, str, int, int]]:
+    """Each scalar passed by value: its outline name, own name, dtype, parameter and offset."""
+    for position, parameter in enumerate(kernel.parameters):
+        for field in parameter.fields if parameter.space == "private" else ():
+            item_bytes = int(re.sub(r"\D", "", field.dtype)) // 8
+            for i in range(field.count):
+                component = "xyzw"[i] if field.count in (2, 4) else str(i)
+                path = [field.name, component if field.count > 1 else ""]
+                key = ".".join(filter(None, [str(position), *path]))
+                name = field.name.rpartition(".")[2] or parameter.name
+                yield key, name, field.dtype, position, field.offset + i * item_bytes
+
+
+def _pitches(outline: Outline) -> Iterator[Bound]:
+    """`row * pitch + column` says that the column stays below the pitch."""
+    for operation, *operands in outline.nodes:
+        for product, column in (operands, operands[::-1]) if operation == "+" else ():
+            if outline.nodes[product][0] == "*":
+                _, left, right = outline.nodes[product]
+                for row, pitch in ((left, right), (right, left)):
+                    if outline.sources(row, *_GLOBAL_IDS) - outline.sources(column, *_GLOBAL_IDS):
+                        yield Bound(column, pitch, False)
+
+
+def _id_bounds(outline: Outline) -> list[Bound]:
+    """Where scalars alone bound a global id; the plainest first."""
+    found = [
+        bound
+        for bound in (*outline.bounds, *_pitches(outline))
+        if outline.sources(bound.small, *_GLOBAL_IDS)
+        and not outline.sources(bound.small, "load")
+        and {kind for kind, _ in outline.inputs[bound.large]} == {"scalar"}
+    ]
+    return sorted(found, key=lambda bound: len(outline.inputs[bound.small]))
+
+
+def needs_equal_sides(outline: Outline) -> bool:
+    """Whether one scalar bounds several dimensions, as the order of a square matrix does."""
+    dimensions: dict[frozenset[str], set[int]] = {}
+    for bound in _id_bounds(outline):
+        if len(own := outline.sources(bound.small, *_GLOBAL_IDS)) == 1:
+            scalars = frozenset(outline.sources(bound.large, "scalar"))
+            dimensions.setdefault(scalars, set()).update(own)
+    return any(len(found) > 1 for found in dimensions.values())
+
+
+def _covering(
+    outline: Outline, launch: Launch, values: Mapping[str, float], bound: Bound, keys: set[str]
+) -> int | None:
+    """One value for all of `keys` with which about every work-item passes the bound."""
+    need = outline.evaluate(launch, values)[bound.small][1] + 1
+    if not 1 <= need < math.inf:
+        return None
+
+    def reach(value: int) -> float:
+        return outline.evaluate(launch, {**values, **dict.fromkeys(keys, value)})[bound.large][1]
+
+    # `i < n - 1` leaves out a border on purpose: n is still the global size.
+    if need * 0.75 <= reach(int(need)) <= need * 1.25:
+        return int(need)
+    low, high = 1, int(need) * 64
+    if reach(high) < need:
+        return None
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if reach(middle) >= need else (middle + 1, high)
+    return low
+
+
+def _by_name(name: str, launch: Launch) -> int | None:
+    if len(launch.gsize) > 1:
+        for pattern, size in zip(_EXTENT_NAMES, launch.gsize, strict=False):
+            if re.fullmatch(pattern, name):
+                return size
+    return None
+
+
+def choose_scalars(
+    kernel: Kernel, launch: Launch, given: Mapping[str, float], rng: random.Random | None
+) -> dict[str, float]:
+    """Every scalar's value, by its name in the outline."""
+    outline, values = kernel.outline, dict(given)
+    names: dict[str, str] = {}
+    for key, name, dtype, _, _ in slots(kernel):
+        if dtype.startswith("float"):
+            values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else 1.0)
+        elif key not in values:
+            names[key] = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    for key, name in names.items():
+        for pattern, limits in _SMALL_BY_NAME:
+            if re.fullmatch(pattern, name):
+                values.setdefault(key, draw(*limits, rng))
+
+    id_bounds = _id_bounds(outline)
+    extents = {key for bound in id_bounds for key in outline.sources(bound.large, "scalar")}
+    counts = {key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")}
+    max_trips = _MAX_TRIPS[min(len(counts - extents), len(_MAX_TRIPS) - 1)]
+
+    def settle(key: str) -> int:
+        if (size := _by_name(names[key], launch)) is not None:
+            return size
+        if key in counts:
+            return draw(4, max_trips, rng)
+        if re.search(r"bins|buckets", names[key]):
+            return 256
+        if re.fullmatch(_TOTAL_NAMES, names[key]):
+            return launch.items
+        return int(2 ** draw(1, 3, rng))  # a power of two suits strides, stages and masks alike
+
+    for key in names:
+        if key not in values and key not in extents:
+            values[key] = settle(key)
+    for bound in id_bounds:
+        keys = outline.sources(bound.large, "scalar") & names.keys() - values.keys()
+        if keys and (value := _covering(outline, launch, values, bound, keys)):
+            # A loop that starts at the id strides over more elements than there are work-items.
+            rounds = draw(1, 16, rng) if bound.is_loop and rng else 1
+            values |= dict.fromkeys(keys, value * rounds)
+    for key in names:
+        if key not in values:
+            values[key] = settle(key)
+    return values

@@ -1,0 +1,80 @@
+"""Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llmperf.errors import LlmperfError
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def emit(record: Any, text: str, as_json: bool) -> None:
+    print(json.dumps(record) if as_json else text, flush=True)
+
+
+@contextmanager
+def friendly_errors(on_interrupt: str = "") -> Iterator[None]:
+    # A scheduler's polite request to stop is handled as Ctrl-C is.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except LlmperfError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        note(f"\nStopped. {on_interrupt}".rstrip())
+        sys.exit(130)
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+class Progress:
+    """A bar on a terminal; in a log, or where tqdm is not installed, a line now and then."""
+
+    _LINE_EVERY_S = 15.0
+
+    def __init__(self, label: str, total: int, unit: str, done: int = 0) -> None:
+        self._label, self._total, self._unit = label, total, unit
+        self._done = self._first = done
+        self._began = self._shown = time.monotonic()
+        self._bar: Any = None
+        if sys.stderr.isatty() and done < total:
+            try:
+                from tqdm import tqdm
+            except ImportError:
+                return
+            # No smoothing: launches cost from nothing to seconds, in turns.
+            self._bar = tqdm(desc=label, total=total, initial=done, unit=f" {unit}", smoothing=0)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def update(self) -> None:
+        self._done += 1
+        now = time.monotonic()
+        if self._bar is not None:
+            self._bar.update()
+        elif now - self._shown >= self._LINE_EVERY_S or self._done == self._total:
+            left_s = (now - self._began) / (self._done - self._first) * (self._total - self._done)
+            left = f"{int(left_s // 60)}:{int(left_s % 60):02}"
+            note(f"{self._label}: {self._done}/{self._total} {self._unit}, {left} left")
+            self._shown = now
+
+    def write(self, text: str) -> None:
+        if self._bar is None:
+            note(text)
+        else:
+            self._bar.write(text, file=sys.stderr)

@@ -1,0 +1,54 @@
+"""Run a plan and tell how it went. Shared by `collect` and `llmperf run`."""
+
+from pathlib import Path
+from typing import Any
+
+from llmperf.cli.console import Progress, emit, note
+from llmperf.data.collection import Limits, check_device, remaining, run_plan, summarize
+from llmperf.data.store import Store
+from llmperf.errors import DataError
+from llmperf.files import locked
+from llmperf.harness.bench import Bench
+from llmperf.harness.plan import Plan
+
+RESUME_HINT = "The rows so far are saved: run the same command to go on."
+# The underscore keeps Parquet readers from taking it for data.
+PLAN_FILE = "_plan.json"
+_FAILURES_SHOWN = 12
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    outcomes = ", ".join(f"{count} {status}" for status, count in summary["outcomes"].items())
+    lines = [
+        f"Timed {summary['kernels_timed']} kernels on {summary['device']} into {summary['dataset']}",
+        f"Outcomes: {outcomes}",
+    ]
+    for failure in summary["failures"][:_FAILURES_SHOWN]:
+        where = " ".join(filter(None, [failure["file"], failure["kernel"]]))
+        lines.append(f"  {failure['status']}: {where}: {failure['reason']}")
+    if (hidden := len(summary["failures"]) - _FAILURES_SHOWN) > 0:
+        lines.append(f"  and {hidden} more: see the status and reason columns.")
+    for key, text in (
+        ("wrote_nothing", "launches changed none of their buffers (column wrote_nothing)."),
+        ("rows_of_other_plans", "rows of earlier plans are also in the folder."),
+        ("remaining", "launches are left: run the same command to go on."),
+    ):
+        if summary[key]:
+            lines.append(f"{summary[key]} {text}")
+    return "\n".join(lines)
+
+
+def run_and_report(plan: Plan, bench: Bench, out: Path, limits: Limits, as_json: bool) -> None:
+    with locked(out):
+        store = Store(out)
+        check_device(store, bench.device, out)
+        plan.write(out / PLAN_FILE)
+        total, left = sum(len(entry.trials) for entry in plan.entries), remaining(plan, store)
+        resumed = f", {total - left} of them done before" if left < total else ""
+        note(f"{total} launches of {len(plan.entries)} kernels on {bench.device}{resumed}")
+        with Progress("Timing", total, "launches", total - left) as progress:
+            warnings = run_plan(plan, bench, store, limits, progress)
+        summary = {**summarize(plan, out), "device": bench.device.slug, "warnings": warnings}
+    emit(summary, _describe(summary), as_json)
+    if not summary["kernels_timed"] and not summary["remaining"]:
+        raise DataError("No launch could be timed: mend the failures above, then collect again.")

@@ -1,0 +1,149 @@
+"""Plan the launches of every kernel in a file or folder. Nothing is run, and no device is used."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llmperf.analysis.frontend import parse
+from llmperf.analysis.scalars import needs_equal_sides
+from llmperf.analysis.sizing import Call, complete
+from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
+from llmperf.arguments import buffer_bytes
+from llmperf.core import Sizes
+from llmperf.corpus.launches import arrange, band_groups, group_shape, ladder_items
+from llmperf.errors import LaunchError, SourceError
+from llmperf.files import read_text
+from llmperf.harness.outcome import Status
+from llmperf.harness.plan import Entry, Plan, Refusal, Target, Trial
+
+# The least that OpenCL promises of any device, so that a plan runs wherever it is taken.
+_LOCAL_BYTES = 32 << 10
+_CONSTANT_BYTES = 64 << 10
+# Draws of local size and scalars, to find a launch that fits the kernel's arrays and the memory.
+_DRAWS = 8
+# The ladder ends at this many rungs in a row that do not fit.
+_MAX_MISSES = 2
+
+
+@dataclass(frozen=True)
+class Sampling:
+    compute_units: int
+    band_launches: int
+    growth: float
+    local_sizes: Sequence[int]
+    memory_bytes: int
+    target_ms: float
+    seed: int
+
+
+def kernel_files(source: Path) -> list[Path]:
+    if not source.exists():
+        raise SourceError(f"{source} does not exist: set source to a .cl file or a folder of them.")
+    if not source.is_dir():
+        return [source]
+    found = [
+        path
+        for path in sorted(source.rglob("*.[cC][lL]"))
+        if not path.is_dir() and not any(p.startswith(".") for p in path.relative_to(source).parts)
+    ]
+    if not found:
+        raise SourceError(f"{source} holds no .cl file: set source to a folder of OpenCL kernels.")
+    return found
+
+
+def _fits_memory(kernel: Kernel, call: Call, memory_bytes: int) -> bool:
+    def total(space: str) -> int:
+        return sum(buffer_bytes(kernel.parameters, call.arguments, space))
+
+    return (
+        total("global") <= memory_bytes
+        and total("constant") <= _CONSTANT_BYTES
+        and total("local") <= _LOCAL_BYTES
+    )
+
+
+def _draw_call(
+    kernel: Kernel, sampling: Sampling, groups_for: Callable[[Sizes], int], rng: random.Random
+) -> Call | None:
+    """Prefers a launch that stays inside the kernel's own arrays, which is only an estimate."""
+    equal_sides, doubtful = needs_equal_sides(kernel.outline), []
+    for _ in range(_DRAWS):
+        shape = kernel.required_lsize or group_shape(
+            rng.choice(sampling.local_sizes), kernel.dimensions
+        )
+        lsize = shape[: kernel.dimensions]
+        try:
+            call = complete(kernel, arrange(groups_for(lsize), lsize, equal_sides, rng), rng=rng)
+        except LaunchError:
+            continue
+        if _fits_memory(kernel, call, sampling.memory_bytes):
+            if not call.overruns_array:
+                return call
+            doubtful.append(call)
+    return min(doubtful, key=lambda call: call.launch.group_items, default=None)
+
+
+def plan_kernel(kernel: Kernel, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
+    calls = [
+        _draw_call(kernel, sampling, lambda _, n=groups: n, rng)  # type: ignore[misc]
+        for groups in band_groups(sampling.compute_units, sampling.band_launches, rng)
+    ]
+    # From the start of the saturated band, whose two draws alone would leave wide gaps.
+    start, misses = 20 * sampling.compute_units * max(sampling.local_sizes), 0
+    for items in ladder_items(start, sampling.growth, rng):
+        calls.append(
+            _draw_call(kernel, sampling, lambda s, n=items: max(1, n // math.prod(s)), rng)  # type: ignore[misc]
+        )
+        misses = 0 if calls[-1] else misses + 1
+        if misses == _MAX_MISSES:
+            break
+    distinct = {(call.launch, call.arguments): call for call in calls if call}.values()
+    ordered = sorted(distinct, key=lambda call: call.effort)
+    return tuple(Trial(c.launch, c.arguments, rng.getrandbits(31), c.effort) for c in ordered)
+
+
+def _plan_file(
+    path: Path, root: Path, defines: Any, include_dirs: Sequence[str], sampling: Sampling
+) -> Iterator[Entry | Refusal]:
+    file = path.relative_to(root).as_posix().encode(errors="replace").decode()
+    family = file.rpartition(".")[0] or file
+    try:
+        source = read_text(path, MAX_SOURCE_BYTES, SourceError)
+    except SourceError as error:
+        yield Refusal(file, family, "", Status.UNREADABLE, str(error).replace(str(path), file))
+        return
+    try:
+        folders = [path.parent, *include_dirs, root]
+        unit = parse(source, defines, folders, name=file) if "(" in source else None
+    except SourceError as error:
+        yield Refusal(file, family, "", Status.BUILD_FAILED, str(error))
+        return
+    if unit is None or not unit.kernels:
+        reason = "The file defines no kernel: mark a function __kernel, or set the defines it needs."
+        yield Refusal(file, family, "", Status.NO_KERNEL, reason)
+        return
+    for kernel in unit.kernels:
+        # Seeded by name, so that adding a file leaves the other files' launches as they were.
+        rng = random.Random(f"{sampling.seed}/{file}/{kernel.name}")
+        if kernel.unsupported:
+            yield Refusal(file, family, kernel.name, Status.UNSUPPORTED, kernel.unsupported)
+        elif trials := plan_kernel(kernel, sampling, rng):
+            yield Entry(file, family, Target(unit.program, kernel.name, kernel.parameters), trials)
+        else:
+            reason = "Even its smallest launch needs too much memory: raise launches.memory_mb."
+            yield Refusal(file, family, kernel.name, Status.INVALID_LAUNCH, reason)
+
+
+def make_plan(
+    files: Iterable[Path], root: Path, defines: Any, include_dirs: Sequence[str], sampling: Sampling
+) -> Plan:
+    """`root` is the folder that the rows' file names are relative to."""
+    parts = [p for path in files for p in _plan_file(path, root, defines, include_dirs, sampling)]
+    return Plan(
+        tuple(part for part in parts if isinstance(part, Entry)),
+        tuple(part for part in parts if isinstance(part, Refusal)),
+        sampling.target_ms,
+    )

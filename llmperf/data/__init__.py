@@ -1,0 +1,1 @@
+"""Store, read and split measured rows."""

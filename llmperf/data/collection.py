@@ -1,0 +1,117 @@
+"""Run a plan into a data set, taking up where an earlier run stopped."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from llmperf.data.rows import launch_row, refusal_row
+from llmperf.data.store import Store, parts, read_part
+from llmperf.devices import Device
+from llmperf.errors import DataError
+from llmperf.harness.bench import Bench
+from llmperf.harness.history import History
+from llmperf.harness.outcome import Status
+from llmperf.harness.plan import Entry, Plan
+from llmperf.harness.stopping import StoppingRule
+
+_BUSY_CHECK_S = 60.0
+_NOT_RUN = (Status.TOO_SLOW, Status.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Limits:
+    rule: StoppingRule
+    timeout_s: float = 10.0
+    max_minutes: float | None = None
+
+
+class Progress(Protocol):
+    def update(self) -> Any: ...
+
+    def write(self, text: str) -> Any: ...
+
+
+def check_device(store: Store, device: Device, folder: Path) -> None:
+    for earlier in store.devices:
+        if earlier.identity != device.identity:
+            raise DataError(
+                f"{folder} was measured on {earlier}, and this is {device}. Their times are not "
+                "comparable: choose a new folder for out."
+            )
+
+
+def remaining(plan: Plan, store: Store) -> int:
+    """How many launches have no row yet."""
+    return sum(e.id_of(trial) not in store.rows for e in plan.entries for trial in e.trials)
+
+
+def _run_entry(
+    entry: Entry, target_ms: float, bench: Bench, store: Store, limits: Limits
+) -> Iterator[bool]:
+    """Yields after each row that it stores: whether the launch had none before."""
+    history = History(target_ms)
+    for trial in entry.trials:
+        stored = store.rows.get(row_id := entry.id_of(trial))
+        objection = history.objection(trial)
+        # A launch that was held back gets its turn once the target allows it.
+        if stored is None or (stored.status in _NOT_RUN and objection is None):
+            outcome = objection or bench.time(entry.target, trial, limits.rule, limits.timeout_s)
+            store.add(launch_row(entry, trial, outcome, bench.device))
+            yield stored is None
+        history.note(trial, *store.rows[row_id][:2])
+
+
+def run_plan(plan: Plan, bench: Bench, store: Store, limits: Limits, progress: Progress) -> list[str]:
+    """Returns the warnings that it showed on the way."""
+    began, warnings = time.monotonic(), []
+    next_check = began
+    try:
+        for refusal in plan.refusals:
+            if refusal.id not in store.rows:
+                store.add(refusal_row(refusal, bench.device))
+        for entry in plan.entries:
+            for is_new in _run_entry(entry, plan.target_ms, bench, store, limits):
+                if is_new:
+                    progress.update()
+                if limits.max_minutes and time.monotonic() - began > limits.max_minutes * 60:
+                    return warnings
+                if time.monotonic() >= next_check:
+                    if warning := bench.busy_warning():
+                        warnings.append(warning)
+                        progress.write(f"warning: {warning}")
+                    next_check = time.monotonic() + _BUSY_CHECK_S
+    finally:
+        store.flush()
+    return warnings
+
+
+def summarize(plan: Plan, folder: Path) -> dict[str, Any]:
+    """The plan's outcomes, with the first failure of each kernel."""
+    planned = {entry.id_of(trial) for entry in plan.entries for trial in entry.trials}
+    planned |= {refusal.id for refusal in plan.refusals}
+    columns = ["id", "program", "kernel", "status", "reason", "wrote_nothing"]
+    outcomes: Counter[str] = Counter()
+    timed, failures, others, idle = set(), {}, 0, 0
+    for row in (row for part in parts(folder) for row in read_part(part, columns).to_pylist()):
+        if row["id"] not in planned:
+            others += 1
+            continue
+        outcomes[row["status"]] += 1
+        idle += bool(row["wrote_nothing"])
+        key = row["program"], row["kernel"]
+        if row["status"] == Status.OK:
+            timed.add(key)
+        elif row["status"] not in _NOT_RUN and key not in failures:
+            failures[key] = {"file": key[0], **{name: row[name] for name in columns[2:5]}}
+    return {
+        "dataset": str(folder),
+        "kernels_timed": len(timed),
+        "outcomes": dict(outcomes.most_common()),
+        "wrote_nothing": idle,
+        "remaining": len(planned) - outcomes.total(),
+        "rows_of_other_plans": others,
+        "failures": list(failures.values()),
+    }

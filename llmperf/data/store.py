@@ -1,0 +1,121 @@
+"""A data set's folder of Parquet parts, which is whole and free of doubles at every moment."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from llmperf.data.rows import SCHEMA, VERSION, Row
+from llmperf.devices import Device
+from llmperf.errors import DataError, first_line
+from llmperf.files import replacing
+from llmperf.harness.outcome import Status
+
+# The open part is rewritten at each flush, so it is closed while that is still quick.
+_PART_ROWS = 2000
+_PART_SOURCE_BYTES = 32 << 20
+_FLUSH_S = 1.0
+
+
+def parts(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.parquet") if path.name[0] not in "._")
+
+
+def read_part(path: Path, columns: Sequence[str]) -> pa.Table:
+    """The columns of one part, which a release no later than this one wrote."""
+    try:
+        file = pq.ParquetFile(path)
+        if missing := {*columns, "format_version"} - set(file.schema_arrow.names):
+            raise DataError(
+                f"{path} is not part of an llmperf data set (it has no column "
+                f"'{min(missing)}'): move it out of the folder."
+            )
+        table = file.read([*columns, "format_version"])
+        newest = max(table["format_version"].drop_null().to_pylist(), default=VERSION)
+    except (pa.ArrowException, OSError) as cause:
+        raise DataError(
+            f"Cannot read {path} ({first_line(cause)}): restore it, or remove it and collect again."
+        ) from None
+    if newest > VERSION:
+        raise DataError(
+            f"{path} has format version {newest} and this release reads up to {VERSION}: "
+            "upgrade llmperf."
+        )
+    return table.select(list(columns))
+
+
+def device_of(device_info: str) -> Device:
+    try:
+        return Device.from_json(json.loads(device_info))
+    except (KeyError, TypeError, ValueError):
+        raise DataError("The data set's device_info column is damaged: collect again.") from None
+
+
+class Stored(NamedTuple):
+    status: Status
+    time_ns: float | None
+    part: Path
+
+
+class Store:
+    """Adds rows to a folder. The caller holds the folder's lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.rows: dict[str, Stored] = {}
+        infos: set[str] = set()
+        for part in parts(folder):
+            for row in read_part(part, ["id", "status", "time_ns", "device_info"]).to_pylist():
+                status = Status(row["status"]) if row["status"] in list(Status) else Status.SKIPPED
+                time_ns = row["time_ns"] if status == Status.OK else None
+                self.rows[row["id"]] = Stored(status, time_ns, part)
+                infos.add(row["device_info"])
+        self.devices = [device_of(info) for info in sorted(infos)]
+        self._flushed_at = time.monotonic()
+        self._start_part()
+
+    def add(self, row: Row) -> None:
+        if row["id"] in self.rows:
+            self._remove(row["id"])
+        self._open_rows.append(row)
+        self._open_bytes += len(row.get("source", ""))
+        self._unsaved = True
+        self.rows[row["id"]] = Stored(Status(row["status"]), row.get("time_ns"), self._open_part)
+        if len(self._open_rows) >= _PART_ROWS or self._open_bytes >= _PART_SOURCE_BYTES:
+            self.flush()
+            self._start_part()
+        elif time.monotonic() - self._flushed_at >= _FLUSH_S:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unsaved:
+            _write(self._open_part, pa.Table.from_pylist(self._open_rows, SCHEMA))
+        self._unsaved, self._flushed_at = False, time.monotonic()
+
+    def _start_part(self) -> None:
+        number = len(parts(self._folder))
+        while (path := self._folder / f"part-{number:05}.parquet").exists():
+            number += 1
+        self._open_part, self._open_bytes, self._unsaved = path, 0, False
+        self._open_rows: list[Row] = []
+
+    def _remove(self, row_id: str) -> None:
+        part = self.rows.pop(row_id).part
+        if part == self._open_part:
+            self._open_rows = [row for row in self._open_rows if row["id"] != row_id]
+            return
+        table = pq.read_table(part)
+        table = table.filter([found != row_id for found in table["id"].to_pylist()])
+        if len(table):
+            _write(part, table)
+        else:
+            part.unlink()
+
+
+def _write(path: Path, table: pa.Table) -> None:
+    with replacing(path) as scratch:
+        pq.write_table(table, scratch, compression="zstd")

@@ -1,0 +1,113 @@
+"""Reading text as people save it, and writing so that a kill leaves nothing half done."""
+
+import codecs
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from llmperf.errors import DataError, LlmperfError
+
+# UTF-32's marks begin with UTF-16's, so they come first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def clean_text(text: str) -> str:
+    """Without a byte-order mark or DOS end-of-file mark, and with Unix line ends."""
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit_bytes: int, error: type[LlmperfError]) -> str:
+    """Text in UTF-8, in UTF-16 or -32 with a byte-order mark, or else in Latin-1."""
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise error(f"{path} {problem}: check the path.")
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except OSError as cause:
+        raise error(f"Cannot read {path} ({cause.strerror}): check its permissions.") from None
+    if len(data) > limit_bytes:
+        raise error(f"{path} is over the limit of {limit_bytes >> 20} MiB: split it.")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    if "\0" in text:
+        raise error(f"{path} is not text, or is UTF-16 with no byte-order mark: save it as UTF-8.")
+    return clean_text(text)
+
+
+def read_versioned(path: Path, kind: str, version: int, error: type[LlmperfError]) -> Any:
+    """A stored JSON document of `kind`, which no later release than this one wrote."""
+    try:
+        record = json.loads(read_text(path, 1 << 30, error))
+    except (ValueError, RecursionError) as cause:
+        raise error(f"{path} is not valid JSON ({cause}): restore it or make it again.") from None
+    if not isinstance(record, dict) or record.get("format") != kind:
+        raise error(f"{path} is not an {kind} file: check the path.")
+    if record.get("version") not in range(1, version + 1):
+        raise error(
+            f"{path} has format version {record.get('version')} and this release reads up to "
+            f"{version}: upgrade llmperf."
+        )
+    return record
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once it is written whole."""
+    # The dot hides a killed writer's leftover from Parquet readers; the next write reuses it.
+    scratch = path.with_name(f".{path.name}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as cause:
+        raise DataError(
+            f"Cannot write {path} ({cause.strerror or cause}): free some space or choose another "
+            "folder, then run the same command."
+        ) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, record: Any) -> None:
+    write_text(path, json.dumps(record, indent=1, allow_nan=False) + "\n")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make `folder` and keep other runs out of it. The lock ends with the process."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / ".lock").open("w")
+    except OSError as cause:
+        raise DataError(
+            f"Cannot write in {folder} ({cause.strerror}): choose another folder."
+        ) from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise DataError(
+                f"Another run is writing to {folder}: wait for it, or choose another folder."
+            ) from None
+        yield

@@ -1,0 +1,1 @@
+"""Run launches on an OpenCL device, safely. Needs only pyopencl and NumPy."""

@@ -1,0 +1,73 @@
+"""Inside the worker: find the OpenCL devices, also those whose driver is not registered."""
+
+import ctypes
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from llmperf.devices import Device
+
+_SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
+# Where the set-up script puts a runtime when it may not install one for the whole system.
+_OWN_VENDORS = Path(sys.prefix) / "opencl/etc/OpenCL/vendors"
+# Containers get this library from the host, but seldom the file that registers it.
+_NVIDIA = "libnvidia-opencl.so.1"
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
+def _platforms() -> list[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        registered = sorted(_SYSTEM_VENDORS.glob("*.icd"))
+        unregistered = [icd.read_text() for icd in sorted(_OWN_VENDORS.glob("*.icd"))]
+        if not any("nvidia" in icd.name.lower() for icd in registered) and _loads(_NVIDIA):
+            unregistered.append(_NVIDIA)
+        if unregistered and "OCL_ICD_VENDORS" not in os.environ:
+            for icd in registered:
+                shutil.copy(icd, folder)
+            for number, library in enumerate(unregistered):
+                (Path(folder) / f"llmperf-{number}.icd").write_text(library)
+            os.environ["OCL_ICD_VENDORS"] = folder + os.sep
+        try:
+            return list(cl.get_platforms())  # the loader reads the folder once, here
+        except cl.Error:
+            return []
+
+
+def find_devices() -> list[Any]:
+    """GPUs first."""
+    found = []
+    for platform in _platforms():
+        try:
+            found += platform.get_devices()
+        except cl.Error:  # a driver with no hardware behind it
+            continue
+    return sorted(found, key=lambda device: describe(device).kind != "gpu")
+
+
+def describe(device: Any) -> Device:
+    kinds = (("cpu", cl.device_type.CPU), ("gpu", cl.device_type.GPU))
+    return Device(
+        name=device.name.strip(),
+        kind=next((name for name, bit in kinds if device.type & bit), "other"),
+        platform=device.platform.name.strip(),
+        driver=device.driver_version.strip(),
+        compute_units=device.max_compute_units,
+        max_group_items=device.max_work_group_size,
+        max_lsize=tuple(device.max_work_item_sizes[:3]),
+        local_mem_bytes=device.local_mem_size,
+        global_mem_bytes=device.global_mem_size,
+        max_buffer_bytes=device.max_mem_alloc_size,
+        max_constant_bytes=device.max_constant_buffer_size,
+    )

@@ -1,0 +1,128 @@
+"""A plan: fully specified launches, in a JSON file that runs on any machine."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from llmperf import arguments
+from llmperf.arguments import Argument, Buffer, Parameter
+from llmperf.core import Launch, Program
+from llmperf.errors import DataError, LaunchError, first_line
+from llmperf.files import read_versioned, write_text
+from llmperf.harness.outcome import Status
+
+FORMAT, VERSION = "llmperf-plan", 1
+# Windows resets a GPU that is busy for 2 s; a quarter of that leaves room for a bad estimate.
+MAX_TARGET_MS = 500.0
+
+
+def digest(record: Any) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A kernel as the device's compiler and the harness need it."""
+
+    program: Program
+    kernel: str
+    parameters: tuple[Parameter, ...]
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Target":
+        parameters = tuple(map(Parameter.from_json, record["parameters"]))
+        return cls(Program(**record["program"]), record["kernel"], parameters)
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.program.text, self.program.options, self.kernel])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One launch of a target."""
+
+    launch: Launch
+    arguments: tuple[Argument, ...]
+    seed: int = 0  # of the buffers' contents
+    effort: float = 1.0  # in proportion to the expected time, among one kernel's trials
+
+    def to_json(self) -> dict[str, Any]:
+        args = [arguments.to_json(argument, contents=True) for argument in self.arguments]
+        return {**vars(self.launch), "args": args, "seed": self.seed, "effort": self.effort}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Trial":
+        args = tuple(map(arguments.from_json, record["args"]))
+        launch = Launch.of(record["gsize"], record["lsize"])
+        return cls(launch, args, int(record["seed"]), max(float(record["effort"]), 1.0))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel and its trials, smallest first."""
+
+    file: str
+    family: str
+    target: Target
+    trials: tuple[Trial, ...]
+
+    def id_of(self, trial: Trial) -> str:
+        return digest([self.file, self.target.id, {**trial.to_json(), "effort": None}])
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A file or kernel for which no launch could be planned."""
+
+    file: str
+    family: str
+    kernel: str
+    status: Status
+    reason: str
+
+    @property
+    def id(self) -> str:
+        return digest([self.file, self.kernel, self.status])
+
+
+@dataclass(frozen=True)
+class Plan:
+    entries: tuple[Entry, ...]
+    refusals: tuple[Refusal, ...]
+    target_ms: float  # launches grow until they would take longer than this
+
+    def write(self, path: Path) -> None:
+        entries = [
+            {**vars(e), "target": asdict(e.target), "trials": [t.to_json() for t in e.trials]}
+            for e in self.entries
+        ]
+        record = {"format": FORMAT, "version": VERSION, "target_ms": self.target_ms}
+        refusals = [asdict(refusal) for refusal in self.refusals]
+        write_text(path, json.dumps({**record, "refusals": refusals, "entries": entries}) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> "Plan":
+        record = read_versioned(path, FORMAT, VERSION, DataError)
+        try:
+            refusals = (Refusal(**{**r, "status": Status(r["status"])}) for r in record["refusals"])
+            plan = cls(tuple(map(_entry, record["entries"])), tuple(refusals), record["target_ms"])
+            if not 0 < plan.target_ms <= MAX_TARGET_MS:
+                raise ValueError(f"target_ms must lie between 0 and {MAX_TARGET_MS:g}")
+        except (KeyError, TypeError, ValueError, LaunchError) as cause:
+            problem = f"no {cause}" if isinstance(cause, KeyError) else first_line(cause)
+            raise DataError(f"{path} is damaged ({problem}): make the plan again.") from None
+        return plan
+
+
+def _entry(record: Mapping[str, Any]) -> Entry:
+    target = Target.from_json(record["target"])
+    trials = tuple(map(Trial.from_json, record["trials"]))
+    pointers = [parameter.is_pointer for parameter in target.parameters]
+    if any([isinstance(a, Buffer) for a in trial.arguments] != pointers for trial in trials):
+        raise ValueError(f"a launch's args do not fit {target.kernel}")
+    return Entry(record["file"], record["family"], target, trials)

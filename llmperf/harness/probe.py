@@ -1,0 +1,65 @@
+"""Inside the worker: prove that a device builds and runs a kernel, and see whether it is busy."""
+
+import os
+import time
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from llmperf.harness.outcome import Failure, Status
+from llmperf.harness.timing import event_ns
+
+_SOURCE = """
+__kernel void probe(__global uint *out, uint rounds) {
+    uint x = get_global_id(0);
+    for (uint i = 0; i < rounds; i++) x = (x ^ (x >> 7)) * 5u + 1u;
+    out[get_global_id(0)] = x;
+}
+"""
+# Longer than the time slices in which a GPU or CPU is shared, so that a rival shows.
+_RUN_NS = 8e6
+_RUNS = 12
+# An idle device repeats to a few percent, and gives this process nearly all its cores.
+_BUSY_SPREAD = 1.35
+_BUSY_CPU_SHARE = 0.72
+
+
+class Probe:
+    def __init__(self, queue: Any) -> None:
+        self._queue = queue
+        self._kernel = cl.Kernel(cl.Program(queue.context, _SOURCE).build(), "probe")
+        self._results = np.zeros(queue.device.max_compute_units * 2048, np.uint32)
+        self._out = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, self._results.nbytes)
+        self._run(1)
+        cl.enqueue_copy(queue, self._results, self._out)
+        ids = np.arange(len(self._results), dtype=np.uint32)
+        if not np.array_equal(self._results, (ids ^ (ids >> 7)) * 5 + 1):
+            raise Failure(Status.CRASHED, "a test kernel gave wrong results")
+
+    def _run(self, rounds: int) -> int:
+        self._kernel.set_args(self._out, np.uint32(rounds))
+        gsize = self._results.shape
+        return event_ns(cl.enqueue_nd_range_kernel(self._queue, self._kernel, gsize, None))
+
+    def busy(self) -> str:
+        """The sign that something else is using the device; empty if there is none."""
+        rounds = 64
+        while rounds < 1 << 24 and min(self._run(rounds), self._run(rounds)) < _RUN_NS / 2:
+            rounds *= 2
+        # A second look, so that a passing hiccup raises no alarm.
+        return self._look(rounds) and self._look(rounds)
+
+    def _look(self, rounds: int) -> str:
+        device = self._queue.device
+        cpu_began, began = time.process_time(), time.perf_counter()
+        times = [max(self._run(rounds), 1) for _ in range(_RUNS)]
+        cores = (time.process_time() - cpu_began) / (time.perf_counter() - began)
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        expected = min(device.max_compute_units, usable or 1)
+        if device.type & cl.device_type.CPU and cores < _BUSY_CPU_SHARE * expected:
+            return f"a test kernel got {cores:.1f} of {expected} cores"
+        if (spread := median(times) / min(times)) > _BUSY_SPREAD:
+            return f"a test kernel typically took {spread:.1f} times its best"
+        return ""
