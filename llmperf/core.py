@@ -46,7 +46,9 @@ def _sizes(value: Any, name: str) -> Sizes:
     if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
         raise problem
     if math.prod(sizes) > MAX_WORK_ITEMS:
-        raise LaunchError(f"{name} has over 2^48 work-items, which no device runs: make it smaller.")
+        raise LaunchError(
+            f"{name} has over 2^48 work-items, which no device runs: make it smaller."
+        )
     return sizes
 
 

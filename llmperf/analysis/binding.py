@@ -19,7 +19,9 @@ _USUAL_GROUP_ITEMS = 256
 
 def _refuse(parameter: Parameter, given: Any, wanted: str) -> LaunchError:
     shown = f"a {given.dtype} array" if isinstance(given, np.ndarray) else f"{given!r:.40}"
-    return LaunchError(f"Argument '{parameter.name}' ({parameter.type}) got {shown}: give {wanted}.")
+    return LaunchError(
+        f"Argument '{parameter.name}' ({parameter.type}) got {shown}: give {wanted}."
+    )
 
 
 def _scalar(parameter: Parameter, given: Any) -> int | float:
@@ -73,7 +75,9 @@ def _buffer(parameter: Parameter, given: Any) -> Buffer:
         if parameter.space == "local":
             return Buffer(given.nbytes)
         if given.dtype.kind in "iu":
-            return Buffer(given.nbytes, int(given.min()), int(given.max()) + 1, data=given.tobytes())
+            return Buffer(
+                given.nbytes, int(given.min()), int(given.max()) + 1, data=given.tobytes()
+            )
         return Buffer(given.nbytes, data=given.tobytes())
     raise _refuse(parameter, given, 'a NumPy array, or {"bytes": n} with n above zero')
 

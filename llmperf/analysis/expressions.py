@@ -93,13 +93,17 @@ class Expressions(ABC):
         if parameter.is_scalar:
             return self.node("scalar", str(position))
         names = [field.name for field in parameter.fields]
-        return {n: self.node("scalar", f"{position}.{n}") for n in (names if any(names) else "xyzw")}
+        return {
+            n: self.node("scalar", f"{position}.{n}") for n in (names if any(names) else "xyzw")
+        }
 
     def declare(self, variable: Any) -> None:
         initial = [c for c in variable.get_children() if c.kind.is_expression()]
         value = self.value(initial[-1]) if initial else self.unknown
         if variable.type.get_canonical().kind in _ARRAYS:
-            value = Pointer(None, self.constant(0), _pointee_size(variable.type), _size(variable.type))
+            value = Pointer(
+                None, self.constant(0), _pointee_size(variable.type), _size(variable.type)
+            )
         self.variables[variable.hash] = value
 
     def peek(self, cursor: Any) -> int:
@@ -174,7 +178,11 @@ class Expressions(ABC):
             return self._pointer(self.value(children[0]))
         if cursor.kind == CursorKind.MEMBER_REF_EXPR:
             is_arrow = children[0].type.get_canonical().kind == TypeKind.POINTER
-            base = self._pointer(self.value(children[0])) if is_arrow else self._place(bare(children[0]))
+            base = (
+                self._pointer(self.value(children[0]))
+                if is_arrow
+                else self._place(bare(children[0]))
+            )
             offset = self.constant(max(cursor.referenced.get_field_offsetof(), 0) // 8)
             return base and base._replace(offset=self.node("+", base.offset, offset))
         return None

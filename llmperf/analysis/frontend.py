@@ -31,7 +31,9 @@ def checked_source(source: Any) -> str:
             f"kernel_src is a {type(source).__name__}: pass the kernel's text, as read from its file."
         )
     if len(source) > MAX_SOURCE_BYTES:
-        raise SourceError(f"The source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB: split it.")
+        raise SourceError(
+            f"The source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB: split it."
+        )
     source = clean_text(source).encode(errors="replace").decode()
     if "(" not in source or "\0" in source:
         raise SourceError(
@@ -40,7 +42,7 @@ def checked_source(source: Any) -> str:
     return source
 
 
-def _folders(include_dirs: Any) -> tuple[str, ...]:
+def checked_folders(include_dirs: Any) -> tuple[str, ...]:
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     try:
@@ -68,7 +70,7 @@ def parse(
 ) -> Unit:
     """Compile `source` far enough to know its kernels. `name` is for error messages."""
     program = Program(checked_source(source), checked_defines(defines), options)
-    folders = _folders(include_dirs)
+    folders = checked_folders(include_dirs)
     key = (program.text, options, folders)
     with _lock:
         unit, stamps = _cache.pop(key, (None, None))

@@ -155,7 +155,9 @@ class _Lowering(Expressions):
         self._merge(after or [before])
 
     def _merge(self, paths: list[dict[int, Value]]) -> None:
-        self.variables = {name: self.join([p[name] for p in paths if name in p]) for name in paths[0]}
+        self.variables = {
+            name: self.join([p[name] for p in paths if name in p]) for name in paths[0]
+        }
 
     def _loop(self, loop: Any) -> None:
         once, condition, repeated = _loop_parts(loop)

@@ -128,7 +128,9 @@ def choose_scalars(
 
     id_bounds = _id_bounds(outline)
     extents = {key for bound in id_bounds for key in outline.sources(bound.large, "scalar")}
-    counts = {key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")}
+    counts = {
+        key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")
+    }
     max_trips = _MAX_TRIPS[min(len(counts - extents), len(_MAX_TRIPS) - 1)]
 
     def settle(key: str) -> int:

@@ -32,13 +32,13 @@ def _integer_max(parameter: Parameter) -> int:
     return min((int(np.iinfo(f.dtype).max) for f in parameter.fields if f.is_integer), default=0)
 
 
-def _contents(
-    outline: Outline, position: int, launch: Launch, rng: random.Random | None
-) -> Buffer:
+def _contents(outline: Outline, position: int, launch: Launch, rng: random.Random | None) -> Buffer:
     """A buffer of no size yet, whose integers suit what the kernel does with them."""
     own = [access for access in outline.accesses if access.parameter == position]
     buffer = Buffer(0, read=any(access.reads for access in own) or not outline.complete)
-    loops = [b for b in outline.bounds if b.is_loop and position in outline.sources(b.large, "load")]
+    loops = [
+        b for b in outline.bounds if b.is_loop and position in outline.sources(b.large, "load")
+    ]
     if any(position in outline.sources(loop.small, "load") for loop in loops):
         return replace(buffer, low=0, step=draw(2, 32, rng))
     if loops:
@@ -147,7 +147,9 @@ def _fit_indices(
     buffers: dict[int, Buffer],
 ) -> None:
     """Shrink generated indices until they stay inside the buffers whose sizes the user fixed."""
-    fixed = [a for a in outline.accesses if a.parameter is not None and buffers[a.parameter].size_bytes]
+    fixed = [
+        a for a in outline.accesses if a.parameter is not None and buffers[a.parameter].size_bytes
+    ]
     for access in fixed:
         assert access.parameter is not None
         room = buffers[access.parameter].size_bytes

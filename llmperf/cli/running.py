@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from llmperf.cli.console import Progress, emit, note
-from llmperf.data.collection import Limits, check_device, remaining, run_plan, summarize
+from llmperf.config import TimingConfig
+from llmperf.data.collection import check_device, remaining, run_plan, summarize
 from llmperf.data.store import Store
 from llmperf.errors import DataError
 from llmperf.files import locked
 from llmperf.harness.bench import Bench
 from llmperf.harness.plan import Plan
 
-RESUME_HINT = "The rows so far are saved: run the same command to go on."
 # The underscore keeps Parquet readers from taking it for data.
 PLAN_FILE = "_plan.json"
 _FAILURES_SHOWN = 12
@@ -38,7 +38,9 @@ def _describe(summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def run_and_report(plan: Plan, bench: Bench, out: Path, limits: Limits, as_json: bool) -> None:
+def run_and_report(
+    plan: Plan, bench: Bench, out: Path, timing: TimingConfig, as_json: bool
+) -> None:
     with locked(out):
         store = Store(out)
         check_device(store, bench.device, out)
@@ -47,7 +49,7 @@ def run_and_report(plan: Plan, bench: Bench, out: Path, limits: Limits, as_json:
         resumed = f", {total - left} of them done before" if left < total else ""
         note(f"{total} launches of {len(plan.entries)} kernels on {bench.device}{resumed}")
         with Progress("Timing", total, "launches", total - left) as progress:
-            warnings = run_plan(plan, bench, store, limits, progress)
+            warnings = run_plan(plan, bench, store, timing, progress)
         summary = {**summarize(plan, out), "device": bench.device.slug, "warnings": warnings}
     emit(summary, _describe(summary), as_json)
     if not summary["kernels_timed"] and not summary["remaining"]:

@@ -57,6 +57,8 @@ def arrange(groups: int, lsize: Sizes, equal_sides: bool, rng: random.Random) ->
     counts: list[int] = []
     for dimension in range(len(lsize) - 1, 0, -1):
         side = (groups * math.prod(lsize[: dimension + 1])) ** (1 / (dimension + 1))
-        counts.insert(0, min(groups, max(1, round(side * rng.uniform(0.6, 1.2) / lsize[dimension]))))
+        counts.insert(
+            0, min(groups, max(1, round(side * rng.uniform(0.6, 1.2) / lsize[dimension])))
+        )
         groups //= counts[0]
     return Launch(tuple(n * size for n, size in zip([groups, *counts], lsize, strict=True)), lsize)

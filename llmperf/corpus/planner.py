@@ -122,7 +122,9 @@ def _plan_file(
         yield Refusal(file, family, "", Status.BUILD_FAILED, str(error))
         return
     if unit is None or not unit.kernels:
-        reason = "The file defines no kernel: mark a function __kernel, or set the defines it needs."
+        reason = (
+            "The file defines no kernel: mark a function __kernel, or set the defines it needs."
+        )
         yield Refusal(file, family, "", Status.NO_KERNEL, reason)
         return
     for kernel in unit.kernels:

@@ -3,10 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from llmperf.config import TimingConfig
 from llmperf.data.rows import launch_row, refusal_row
 from llmperf.data.store import Store, parts, read_part
 from llmperf.devices import Device
@@ -19,13 +19,6 @@ from llmperf.harness.stopping import StoppingRule
 
 _BUSY_CHECK_S = 60.0
 _NOT_RUN = (Status.TOO_SLOW, Status.SKIPPED)
-
-
-@dataclass(frozen=True)
-class Limits:
-    rule: StoppingRule
-    timeout_s: float = 10.0
-    max_minutes: float | None = None
 
 
 class Progress(Protocol):
@@ -49,22 +42,24 @@ def remaining(plan: Plan, store: Store) -> int:
 
 
 def _run_entry(
-    entry: Entry, target_ms: float, bench: Bench, store: Store, limits: Limits
+    entry: Entry, target_ms: float, bench: Bench, store: Store, timing: TimingConfig
 ) -> Iterator[bool]:
     """Yields after each row that it stores: whether the launch had none before."""
-    history = History(target_ms)
+    history, rule = History(target_ms), StoppingRule(timing.noise, budget_s=timing.budget_s)
     for trial in entry.trials:
         stored = store.rows.get(row_id := entry.id_of(trial))
         objection = history.objection(trial)
         # A launch that was held back gets its turn once the target allows it.
         if stored is None or (stored.status in _NOT_RUN and objection is None):
-            outcome = objection or bench.time(entry.target, trial, limits.rule, limits.timeout_s)
+            outcome = objection or bench.time(entry.target, trial, rule, timing.timeout_s)
             store.add(launch_row(entry, trial, outcome, bench.device))
             yield stored is None
         history.note(trial, *store.rows[row_id][:2])
 
 
-def run_plan(plan: Plan, bench: Bench, store: Store, limits: Limits, progress: Progress) -> list[str]:
+def run_plan(
+    plan: Plan, bench: Bench, store: Store, timing: TimingConfig, progress: Progress
+) -> list[str]:
     """Returns the warnings that it showed on the way."""
     began, warnings = time.monotonic(), []
     next_check = began
@@ -73,10 +68,10 @@ def run_plan(plan: Plan, bench: Bench, store: Store, limits: Limits, progress: P
             if refusal.id not in store.rows:
                 store.add(refusal_row(refusal, bench.device))
         for entry in plan.entries:
-            for is_new in _run_entry(entry, plan.target_ms, bench, store, limits):
+            for is_new in _run_entry(entry, plan.target_ms, bench, store, timing):
                 if is_new:
                     progress.update()
-                if limits.max_minutes and time.monotonic() - began > limits.max_minutes * 60:
+                if timing.max_minutes and time.monotonic() - began > timing.max_minutes * 60:
                     return warnings
                 if time.monotonic() >= next_check:
                     if warning := bench.busy_warning():

@@ -25,11 +25,11 @@ def parts(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.parquet") if path.name[0] not in "._")
 
 
-def read_part(path: Path, columns: Sequence[str]) -> pa.Table:
-    """The columns of one part, which a release no later than this one wrote."""
+def read_part(path: Path, columns: Sequence[str], required: Sequence[str] = ()) -> pa.Table:
+    """Some columns of a part that has `required` too, and that no later release wrote."""
     try:
         file = pq.ParquetFile(path)
-        if missing := {*columns, "format_version"} - set(file.schema_arrow.names):
+        if missing := {*columns, *required, "format_version"} - set(file.schema_arrow.names):
             raise DataError(
                 f"{path} is not part of an llmperf data set (it has no column "
                 f"'{min(missing)}'): move it out of the folder."

@@ -1,5 +1,6 @@
 """An OpenCL device as the parent sees it: every launch ends in an `Outcome`."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -18,7 +19,7 @@ from llmperf.process import Message, Worker, WorkerDied, WorkerTimeout
 _BUILD_TIMEOUT_S = 60.0
 # A GPU that was reset under a killed worker takes some seconds to come back.
 _RECOVERY_PAUSES_S = (1.0, 4.0, 10.0)
-_INSTALL = (
+INSTALL_HINT = (
     "install your GPU's OpenCL driver, or PoCL to use the CPU (`apt-get install pocl-opencl-icd`, "
     "or conda-forge's `pocl-cpu`), then check with `llmperf devices`."
 )
@@ -26,16 +27,21 @@ _INSTALL = (
 
 def _new_worker() -> Worker:
     # pyopencl's cache is pickled and takes a lock that a killed worker would leave behind.
-    return Worker("llmperf.harness.worker", {"PYOPENCL_NO_CACHE": "1"})
+    env = {"PYOPENCL_NO_CACHE": "1"}
+    # Linux can leave two of PoCL's threads on one core for seconds, which doubles every time.
+    # PoCL pins thread i to core i, so it may do so only where all the cores are ours.
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
+        env["POCL_AFFINITY"] = os.environ.get("POCL_AFFINITY", "1")
+    return Worker("llmperf.harness.worker", env)
 
 
 def _list(worker: Worker) -> list[Device]:
     try:
         records = worker.call({"do": "list"}, _BUILD_TIMEOUT_S)["devices"]
     except (WorkerDied, WorkerTimeout) as cause:
-        raise DeviceError(f"OpenCL did not start ({cause}): {_INSTALL}") from None
+        raise DeviceError(f"OpenCL did not start ({cause}): {INSTALL_HINT}") from None
     if not records:
-        raise DeviceError(f"No OpenCL device was found: {_INSTALL}")
+        raise DeviceError(f"No OpenCL device was found: {INSTALL_HINT}")
     return [Device.from_json(record) for record in records]
 
 
@@ -97,7 +103,9 @@ class Bench:
                 return
             faults.append(f"{self.device.slug}: {fault}")
         self.close()
-        raise DeviceError(f"No OpenCL device runs a test kernel ({'; '.join(faults)}): {_INSTALL}")
+        raise DeviceError(
+            f"No OpenCL device runs a test kernel ({'; '.join(faults)}): {INSTALL_HINT}"
+        )
 
     def close(self) -> None:
         self._worker.close()

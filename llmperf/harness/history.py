@@ -31,7 +31,9 @@ class History:
         """The outcome to record in place of running `trial`, if it should not run."""
         failures = self._failures
         if len(failures) >= _MAX_FAILURES or any(status in _FINAL for status in failures):
-            return Outcome(Status.SKIPPED, f"Earlier launches of the kernel failed: {failures[-1]}.")
+            return Outcome(
+                Status.SKIPPED, f"Earlier launches of the kernel failed: {failures[-1]}."
+            )
         if self._last is None:
             return None
         effort, time_ns = self._last

@@ -56,7 +56,9 @@ class Probe:
         cpu_began, began = time.process_time(), time.perf_counter()
         times = [max(self._run(rounds), 1) for _ in range(_RUNS)]
         cores = (time.process_time() - cpu_began) / (time.perf_counter() - began)
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        usable = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
         expected = min(device.max_compute_units, usable or 1)
         if device.type & cl.device_type.CPU and cores < _BUSY_CPU_SHARE * expected:
             return f"a test kernel got {cores:.1f} of {expected} cores"

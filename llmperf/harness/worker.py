@@ -62,7 +62,10 @@ class _Server:
             refused = error.code in _REFUSALS
             step = "change the launch" if refused else "check the kernel's indices"
             reason = f"The driver reported {first_line(error)}: {step}."
-            return {"status": Status.INVALID_LAUNCH if refused else Status.CRASHED, "reason": reason}
+            return {
+                "status": Status.INVALID_LAUNCH if refused else Status.CRASHED,
+                "reason": reason,
+            }
         except MemoryError:
             reason = "The host has too little memory for the buffers: use a smaller launch."
             return {"status": Status.INVALID_LAUNCH, "reason": reason}

@@ -1,0 +1,2 @@
+# Any causal language model: model=HUB_NAME or model=FOLDER fills in the name.
+name: ???

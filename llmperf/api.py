@@ -1,0 +1,85 @@
+"""The public functions. Each imports what it needs only when called."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from llmperf.core import Launch, Measurement, Prediction
+from llmperf.errors import LaunchError, LlmperfError
+
+Size = int | Sequence[int]
+Args = Sequence[Any] | Mapping[str, Any]
+Folder = str | os.PathLike[str]
+
+
+def predict(
+    kernel_src: str,
+    gsize: Size,
+    lsize: Size | None = None,
+    *,
+    args: Args | None = None,
+    device: str | None = None,
+    model: Folder | None = None,
+    kernel: str | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[Folder] = (),
+    language: str | None = None,
+    local_bytes: int = 0,
+    reference: Measurement | Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+) -> Prediction:
+    """Predict the time of one launch, without running it.
+
+    `gsize` and `lsize` count work-items, in one to three dimensions. `args` is a list in
+    signature order or a dict by name: numbers, NumPy arrays, `{"bytes": n}` for a buffer, `bytes`
+    for a struct. What is left out is inferred, and the result's `warnings` say what was assumed.
+    `model` is a folder that `python -m llmperf.finetune` wrote.
+    """
+    request = dict(locals())
+    (result,) = predict_many([request | {"model": None}], model=model)
+    if isinstance(result, LlmperfError):
+        raise result
+    return result
+
+
+def predict_many(
+    requests: Iterable[Mapping[str, Any]], *, model: Folder | None = None
+) -> list[Prediction | LlmperfError]:
+    """Predict many launches, each a dict of `predict`'s arguments; a source is encoded once.
+
+    A request that cannot be answered gives its error in its place.
+    """
+    from llmperf.model.predictor import answer_all
+
+    return answer_all(requests, model)
+
+
+def measure(
+    kernel_src: str,
+    gsize: Size,
+    lsize: Size | None = None,
+    *,
+    args: Args | None = None,
+    device: str | int | None = None,
+    kernel: str | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[Folder] = (),
+) -> Measurement:
+    """Run one launch in a worker process, and time it by device events.
+
+    The arguments are as for `predict`; arrays in `args` are copied and never changed. `device`
+    picks an OpenCL device by number or name, and is otherwise the first, a GPU if there is one.
+    """
+    from llmperf.analysis.binding import resolve
+    from llmperf.analysis.frontend import parse
+    from llmperf.harness.plan import Target, Trial
+    from llmperf.harness.single import time_launch
+
+    launch = Launch.of(gsize, lsize)
+    unit = parse(kernel_src, defines, include_dirs)
+    chosen = unit.select(kernel)
+    if chosen.unsupported:
+        raise LaunchError(chosen.unsupported)
+    call, notes = resolve(chosen, launch, args)
+    target = Target(unit.program, chosen.name, chosen.parameters)
+    return time_launch(target, Trial(call.launch, call.arguments), device, notes)

@@ -1,0 +1,114 @@
+"""Run a command under Hydra, with its settings checked before any work starts."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from llmperf.cli.console import friendly_errors
+from llmperf.cli.overrides import GROUPS, presets, rewrite
+from llmperf.config import Config, check, settings
+from llmperf.errors import ConfigError
+from llmperf.resources import bundled
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str
+    sections: Sequence[str]  # the top-level settings that it reads
+    examples: Sequence[str]
+    default_out: str | None
+    work: Callable[[Config, bool], None]  # takes the settings, and whether to print JSON
+    on_interrupt: str = ""
+
+
+def _help(command: Command) -> str:
+    with hydra.initialize_config_dir(str(bundled("conf")), version_base="1.3"):
+        config = _typed(hydra.compose("config"))
+    config.out = command.default_out
+    lines = [f"usage: python -m llmperf.{command.name} [key=value ...] [--multirun] [--json]"]
+    lines += ["", command.summary, "", "presets:"]
+    groups = (group for group in GROUPS if group in (*command.sections, "experiment"))
+    lines += [f"  {group}={'|'.join(presets(group))}" for group in groups]
+    lines += ["", "settings, with their defaults:"]
+    for key, value, declared in settings(config):
+        if key.partition(".")[0] in command.sections:
+            shown = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            lines.append(f"  {f'{key}={shown}':<38} {declared.metadata['help']}")
+    lines += [
+        "",
+        "examples:",
+        *(f"  python -m llmperf.{command.name} {e}" for e in command.examples),
+    ]
+    lines += [
+        "",
+        "--cfg job prints the settings without running; --hydra-help lists Hydra's flags.",
+    ]
+    return "\n".join(lines)
+
+
+def _typed(composed: Any) -> Config:
+    # Merged into the schema anew, which refuses keys that a preset or `+key=` has added.
+    config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), composed))
+    assert isinstance(config, Config)
+    check(config)
+    return config
+
+
+def _job_folder(out: str) -> str:
+    """In a sweep each job writes to a subfolder named after the values that vary."""
+    given = [arg for arg in sys.argv[1:] if re.match(r"[+~\w][^=]*=", arg)]
+    parsed = OverridesParser.create().parse_overrides(given)
+    keys = {override.key_or_group for override in parsed if override.is_sweep_override()}
+    own = (override.lstrip("+") for override in HydraConfig.get().overrides.task)
+    swept = [override for override in own if override.partition("=")[0] in keys]
+    if not swept or "out" in keys:
+        return out
+    return str(Path(out) / re.sub(r"[^\w.=,-]+", "_", ",".join(swept).replace("'", "")))
+
+
+def _explain(error: BaseException) -> str:
+    lines = [
+        line.strip() for cause in (error, error.__cause__) for line in str(cause or "").splitlines()
+    ]
+    wanted = [line for line in lines if line and not re.match(r"full_key|\w+_type|See https", line)]
+    return ": ".join(list(dict.fromkeys(wanted))[:3]).rstrip(".")
+
+
+def run(command: Command) -> None:
+    ConfigStore.instance().store("schema", Config)
+    argv = [arg for arg in sys.argv[1:] if arg != "--json"]
+    as_json = len(argv) < len(sys.argv) - 1
+
+    def job(composed: Any) -> None:
+        config = _typed(composed)
+        out = config.out or command.default_out
+        config.out = out and _job_folder(str(Path(out).expanduser()))
+        command.work(config, as_json)
+
+    with friendly_errors(command.on_interrupt):
+        if {"-h", "--help"} & set(argv):
+            print(_help(command))
+            return
+        sys.argv[1:] = rewrite(argv, command.sections, command.name)
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not as tracebacks
+        try:
+            hydra.main(str(bundled("conf")), "config", version_base="1.3")(job)()
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+            raise ConfigError(
+                f"{_explain(error)}. See `python -m llmperf.{command.name} --help`."
+            ) from None

@@ -1,0 +1,147 @@
+"""The `llmperf` command. A subcommand imports what it needs only when it runs."""
+
+import argparse
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import llmperf
+from llmperf.cli.console import emit, friendly_errors, note
+from llmperf.errors import DeviceError, LaunchError, SourceError
+
+
+def _sizes(text: str) -> list[int]:
+    if not re.fullmatch(r"-?\d+( *[x, ] *-?\d+)*", text.strip(), re.IGNORECASE):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size: write 4096, or 1024x768")
+    return [int(size) for size in re.findall(r"-?\d+", text)]
+
+
+def _json(text: str, flag: str, example: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise LaunchError(f"Cannot read {flag} {text[:60]}: write it as in {example}") from None
+
+
+def _arguments(options: argparse.Namespace) -> Any:
+    if options.args and options.arg:
+        raise LaunchError("Give the arguments with --args or with --arg, not both.")
+    if options.args:
+        return _json(options.args, "--args", """'[{"bytes": 4096}, null, 2.5]'.""")
+    pairs = (item.partition("=") for item in options.arg)
+    example = """--arg n=1024 or --arg 'x={"bytes": 4096}'."""
+    return {name: _json(value, f"--arg {name}=", example) for name, _, value in pairs}
+
+
+def _request(options: argparse.Namespace) -> dict[str, Any]:
+    from llmperf.analysis.unit import MAX_SOURCE_BYTES
+    from llmperf.files import read_text
+
+    macros = (item.partition("=") for item in options.define)
+    return {
+        "kernel_src": read_text(options.file, MAX_SOURCE_BYTES, SourceError),
+        "gsize": options.gsize,
+        "lsize": options.lsize,
+        "args": _arguments(options),
+        "device": options.device,
+        "kernel": options.kernel,
+        "defines": {name: value if equals else None for name, equals, value in macros},
+        "include_dirs": [options.file.parent, *options.include_dir],
+    }
+
+
+def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> None:
+    for warning in result.warnings:
+        note(f"warning: {warning}")
+    emit(asdict(result), str(result), as_json)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    _show(llmperf.predict(**_request(options), model=options.model), options.json)
+
+
+def _measure(options: argparse.Namespace) -> None:
+    _show(llmperf.measure(**_request(options)), options.json)
+
+
+def _devices(options: argparse.Namespace) -> None:
+    from llmperf.harness.bench import INSTALL_HINT, survey
+
+    found = survey()
+    records = [
+        {"index": index, "slug": device.slug, **asdict(device), "fault": fault or None}
+        for index, (device, fault) in enumerate(found)
+    ]
+    lines = [
+        f"{index}: {device}, {device.global_mem_bytes / 2**30:.1f} GiB: {fault or 'works'}"
+        for index, (device, fault) in enumerate(found)
+    ]
+    emit({"opencl": records}, "\n".join(lines), options.json)
+    if all(fault for _, fault in found):
+        raise DeviceError(f"No OpenCL device runs a test kernel: {INSTALL_HINT}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    from llmperf.cli.running import run_and_report
+    from llmperf.config import Config, TimingConfig, check
+    from llmperf.harness.bench import Bench
+    from llmperf.harness.plan import Plan
+
+    timing = TimingConfig(timeout_s=options.timeout_s, max_minutes=options.max_minutes)
+    check(Config(timing=timing))
+    plan = Plan.read(options.plan)
+    run_and_report(plan, Bench(options.device), options.out, timing, options.json)
+
+
+def _add_launch(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, help="the kernel's source")
+    add("-g", "--gsize", type=_sizes, required=True, help="work-items in total: 4096 or 1024x768")
+    add("-l", "--lsize", type=_sizes, help="work-items a group; chosen if left out")
+    add("-k", "--kernel", help="its name, if the file has several")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("-a", "--arg", metavar="NAME=VALUE", help="one argument; the rest are inferred", **repeated)
+    add("--args", metavar="JSON", help="the arguments as a list, or as an object by name")
+    add("-D", "--define", metavar="NAME[=VALUE]", help="a macro", **repeated)
+    add("-I", "--include-dir", metavar="DIR", help="a folder of headers", **repeated)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="llmperf",
+        description="Predict how long a kernel will take, or measure it.",
+        epilog="To make a model: python -m llmperf.collect, then python -m llmperf.finetune and "
+        "python -m llmperf.evaluate. Each has --help.",
+    )
+    parser.add_argument("--version", action="version", version=llmperf.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, work: Any, text: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        own.add_argument("--json", action="store_true", help="print the result as JSON")
+        own.set_defaults(work=work)
+        return own
+
+    predict = command("predict", _predict, "predict a launch's time without running it")
+    _add_launch(predict)
+    predict.add_argument("-m", "--model", metavar="DIR", help="a folder that finetune wrote")
+    predict.add_argument("-d", "--device", help="the device; by default the model's own")
+    measure = command("measure", _measure, "time a launch on an OpenCL device")
+    _add_launch(measure)
+    command("devices", _devices, "list the OpenCL devices, and try a kernel on each")
+    run = command("run", _run, "time a plan's launches; needs only pyopencl, NumPy and pyarrow")
+    run.add_argument("plan", type=Path, help="a plan that `collect run=false` wrote")
+    run.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
+    run.add_argument("--max-minutes", type=float, help="stop, resumably, after this long")
+    run.add_argument("--timeout-s", type=float, default=10.0, help="a longer run has hung")
+    for own in (measure, run):
+        own.add_argument("-d", "--device", help="a number or name from `llmperf devices`")
+    return parser
+
+
+def main() -> None:
+    options = _parser().parse_args()
+    with friendly_errors():
+        options.work(options)

@@ -1,0 +1,94 @@
+"""Command-line overrides as people type them, made fit for Hydra's grammar."""
+
+import difflib
+import re
+from collections.abc import Sequence
+
+from llmperf.config import Config, settings
+from llmperf.errors import ConfigError
+from llmperf.resources import bundled
+
+GROUPS = ("model", "data", "experiment")
+_TEXT_KEYS = (
+    "source",
+    "out",
+    "dataset",
+    "checkpoint",
+    "plan",
+    "device",
+    "data.device",
+    "model.name",
+)
+_OVERRIDE = re.compile(r"([+~]*)([\w./]+)=(.*)", re.DOTALL)
+
+
+def presets(group: str) -> list[str]:
+    return sorted(path.stem for path in (bundled("conf") / group).glob("*.yaml"))
+
+
+def _quoted(value: str, is_sweep: bool) -> str:
+    """Hydra takes spaces, accents and brackets in a path only between quotes."""
+    if value == "null" or value[:1] in ("'", '"'):
+        return value
+    items = value.split(",") if is_sweep else [value]
+    escaped = (re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), i) for i in items)
+    return ",".join(f"'{item}'" for item in escaped)
+
+
+def _check_key(key: str, sections: Sequence[str], command: str) -> None:
+    known = [name for name, _, _ in settings(Config()) if name.partition(".")[0] in sections]
+    known += [group for group in GROUPS if group in (*sections, "experiment")]
+    if (
+        key in known
+        or re.match(r"hydra[./]", key)
+        or (key.startswith("defines.") and "defines" in known)
+    ):
+        return
+    close = [name for name in known if name.rpartition(".")[2] == key]
+    close = close or difflib.get_close_matches(key, known, n=1)
+    hint = f"did you mean {close[0]}? See" if close else "see"
+    raise ConfigError(
+        f"{command} has no setting '{key}': {hint} `python -m llmperf.{command} --help`."
+    )
+
+
+def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[str]:
+    """Refuses a key that is not among the command's `sections`."""
+    is_sweep = bool({"-m", "--multirun"} & set(argv))
+    has_own_presets = any(arg.startswith(("--config-dir", "-cd")) for arg in argv)
+    # Hydra's parser wants its flags before all overrides or after them, never between.
+    flags, overrides = [], []
+    for arg in argv:
+        if not (found := _OVERRIDE.fullmatch(arg)):
+            if not arg.startswith("-") and (not flags or flags[-1] in ("-m", "--multirun")):
+                raise ConfigError(
+                    f"Cannot read '{arg}': settings are written key=value, as `python -m "
+                    f"llmperf.{command} --help` lists them."
+                )
+            flags.append(arg)
+            continue
+        prefix, key, value = found.groups()
+        _check_key(key, sections, command)
+        if key in GROUPS and not has_own_presets:
+            prefix = ""
+            unknown = [name for name in value.split(",") if name not in (*presets(key), "null")]
+            if (
+                unknown
+                and key == "model"
+                and not difflib.get_close_matches(value, presets(key), cutoff=0.9)
+            ):
+                overrides.append("model=custom")
+                key = "model.name"
+            elif unknown:
+                options = ", ".join(presets(key))
+                raise ConfigError(
+                    f"There is no {key} preset '{unknown[0]}': choose from {options}."
+                )
+        if key.startswith("defines"):
+            prefix = "++"  # Hydra would have each new macro announced
+        if key in _TEXT_KEYS or (key.startswith("defines.") and not re.fullmatch(r"[\w,]+", value)):
+            value = _quoted(value, is_sweep)
+        elif key == "include_dirs" and not re.search("['\"]", value):
+            value = f"[{_quoted(value.strip('[]'), True) if value.strip('[]') else ''}]"
+        overrides.append(f"{prefix}{key}={value}")
+    return overrides + flags

@@ -1,0 +1,53 @@
+"""What a data set holds, found quickly enough to refuse a bad one before torch is loaded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from llmperf.data.store import device_of, parts, read_part
+from llmperf.devices import Device
+from llmperf.errors import DataError
+from llmperf.harness.outcome import Status
+
+# Those that training reads.
+COLUMNS = ["family", "kernel", "source", "defines", "build_options", "gsize", "lsize", "args"]
+COLUMNS += ["time_ns", "status", "device_info"]
+_COLLECT = "make one with `python -m llmperf.collect`, or set dataset to its folder."
+
+
+def files_of(dataset: Path) -> list[Path]:
+    if not dataset.exists():
+        raise DataError(f"There is no data set at {dataset}: {_COLLECT}")
+    if not (files := parts(dataset) if dataset.is_dir() else [dataset]):
+        raise DataError(f"The data set {dataset} is empty: {_COLLECT}")
+    return files
+
+
+def timed_devices(dataset: Path) -> list[Device]:
+    """The devices with a timed launch; there is at least one."""
+    outcomes: Counter[str] = Counter()
+    infos = set()
+    for file in files_of(dataset):
+        for row in read_part(file, ["status", "device_info"], COLUMNS).to_pylist():
+            outcomes[row["status"]] += 1
+            if row["status"] == Status.OK:
+                infos.add(row["device_info"])
+    if not infos:
+        found = ", ".join(f"{count} {status}" for status, count in outcomes.items()) or "no rows"
+        raise DataError(
+            f"The data set {dataset} has no timed launch ({found}): see its reason column, then "
+            "run `python -m llmperf.collect` again."
+        )
+    return list({device.slug: device for device in map(device_of, sorted(infos))}.values())
+
+
+def choose_device(devices: Sequence[Device], query: str | None) -> Device:
+    chosen = [device for device in devices if query in (None, device.slug)]
+    chosen = chosen or [device for device in devices if device.answers_to(str(query))]
+    if len(chosen) != 1:
+        listing = ", ".join(device.slug for device in devices)
+        raise DataError(
+            f"The data set holds times of {listing}, and a model learns one device: set "
+            "data.device to one of them."
+        )
+    return chosen[0]

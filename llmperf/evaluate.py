@@ -1,0 +1,49 @@
+"""`python -m llmperf.evaluate`: a model's errors on unseen kernels, beside its baselines."""
+
+from pathlib import Path
+
+from llmperf.cli.console import emit
+from llmperf.cli.hydra_app import Command, run
+from llmperf.config import Config
+from llmperf.errors import DataError
+from llmperf.files import write_json
+
+
+def _evaluate(config: Config, as_json: bool) -> None:
+    from llmperf.data.inventory import timed_devices
+    from llmperf.model.card import Card
+
+    dataset, folder = Path(config.dataset).expanduser(), Path(config.checkpoint).expanduser()
+    slugs, card = [device.slug for device in timed_devices(dataset)], Card.read(folder)
+    if card.device.slug not in slugs:
+        raise DataError(
+            f"The model predicts {card.device.slug}, and {dataset} holds times of "
+            f"{', '.join(slugs)}: use a data set of the model's device."
+        )
+
+    from llmperf.model.evaluation import evaluate, select
+    from llmperf.model.examples import load_examples
+    from llmperf.model.weights import read_network
+    from llmperf.report.plots import plot_predictions
+    from llmperf.report.tables import launches_table, scores_table
+
+    examples = select(load_examples(dataset, card.device), card, config.split)
+    result = evaluate(read_network(folder, card), card, examples, config.split)
+    if config.out:
+        write_json(Path(config.out) / f"{config.split}.json", result.metrics)
+        plot_predictions(result, Path(config.out) / f"{config.split}.png")
+    emit(result.metrics, f"{launches_table(result)}\n\n{scores_table(result.metrics)}", as_json)
+
+
+if __name__ == "__main__":
+    run(
+        Command(
+            "evaluate",
+            "Compare a model's predictions with a data set's times, beside simple baselines.\n"
+            "With out, the figures and a plot are saved too.",
+            ("dataset", "checkpoint", "split", "out"),
+            ("dataset=my_data checkpoint=my_model", "split=validation out=report --json"),
+            default_out=None,
+            work=_evaluate,
+        )
+    )

@@ -1,0 +1,1 @@
+"""The prompt, the network, its training and scoring, and the predictor."""

@@ -1,0 +1,86 @@
+"""Load a pretrained causal language model, and give it a LoRA adapter."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from llmperf.errors import ModelError, first_line
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Where bf16 is emulated it is several times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and bool(re.search(r"\b(avx512|amx)_bf16\b", cpuinfo.read_text()))
+
+
+def locate(name: str) -> str:
+    """A hub name as it is, a folder as a path that works from anywhere."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return str(path.resolve())
+    if not re.fullmatch(r"[\w][\w.-]*(/[\w.-]+)?", name):
+        raise ModelError(
+            f"The base model folder {name} does not exist: restore it, or set model.name to a "
+            "folder or hub name."
+        )
+    return name
+
+
+def _load(name: str, layers: int | None, dtype: torch.dtype, offline: bool) -> tuple[Any, Any]:
+    options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(name, **options)
+    if layers is not None and layers < config.num_hidden_layers:
+        config.num_hidden_layers = layers
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:layers]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+    if not tokenizer("kernel", add_special_tokens=False).input_ids:
+        raise ValueError("its tokenizer's files are missing")
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        name, config=config, dtype=dtype, use_safetensors=True, output_loading_info=True, **options
+    )
+    if missing := [key for key in report["missing_keys"] if "lm_head" not in key]:
+        raise ValueError(f"its weights lack {min(missing)}")
+    return tokenizer, model
+
+
+def load_base(name: str, layers: int | None, dtype: torch.dtype) -> tuple[Any, Any]:
+    """The tokenizer and the model's first `layers`. The hub is asked only for what is not cached."""
+    name = locate(name)
+    transformers.logging.set_verbosity_error()  # layers left out would be listed as surprises
+    for offline in (True, False):
+        # Quiet from the cache, but a download shows its progress.
+        (
+            transformers.logging.disable_progress_bar
+            if offline
+            else transformers.logging.enable_progress_bar
+        )()
+        try:
+            return _load(name, layers, dtype, offline)
+        except Exception as error:  # each library below has errors of its own
+            cause = first_line(error)
+    raise ModelError(
+        f"Cannot load the base model {name} ({cause}). Check the name and the connection to "
+        "huggingface.co, or set model.name to a folder with its safetensors and tokenizer."
+    )
+
+
+def add_adapter(model: Any, rank: int, alpha: float) -> Any:
+    """LoRA on each linear map of the layers in use, named so that it fits the whole model too."""
+    kinds = (torch.nn.Linear, transformers.pytorch_utils.Conv1D)
+    inside = set(model.base_model.modules())
+    maps = {n: m for n, m in model.named_modules() if isinstance(m, kinds) and m in inside}
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=rank,
+        lora_alpha=alpha,
+        target_modules="|".join(map(re.escape, maps)),
+        fan_in_fan_out=any(not isinstance(m, torch.nn.Linear) for m in maps.values()),
+    )
+    return peft.get_peft_model(model, config)

@@ -1,0 +1,57 @@
+"""The JSON file that makes a folder a model: all that predicting needs, apart from weights."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from llmperf.devices import Device
+from llmperf.errors import ModelError, first_line
+from llmperf.files import read_versioned, write_json
+from llmperf.model.regression import Regression
+
+FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 1
+
+
+@dataclass(frozen=True)
+class Card:
+    run_id: str  # a digest of the settings and rows that made it
+    base_model: str
+    layers: int | None
+    max_source_tokens: int
+    device: Device
+    protocol: str
+    regression: Regression  # on sizes and arguments; the network corrects it
+    sizes_baseline: Regression
+    constant_ns: float
+    log_half_width: float  # of the 80% interval
+    item_range: tuple[int, int]  # the least and most work-items that it was trained on
+    families: dict[str, list[str]]  # by part of the split
+    codes: dict[str, list[str]]  # digests of the kernels in each part
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / FILE, {"format": FORMAT, "version": VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Card":
+        if not (folder / FILE).exists():
+            unfinished = any(folder.glob("checkpoint.*"))
+            problem = "holds an unfinished run" if unfinished else "holds no model"
+            step = (
+                "run the same finetune command to finish it"
+                if unfinished
+                else (
+                    "train one with `python -m llmperf.finetune`, or name the folder that it wrote"
+                )
+            )
+            raise ModelError(f"{folder} {problem}: {step}.")
+        record = read_versioned(folder / FILE, FORMAT, VERSION, ModelError)
+        try:
+            parts = {name: record[name] for name in cls.__dataclass_fields__}
+            parts["device"] = Device.from_json(parts["device"])
+            parts["item_range"] = tuple(parts["item_range"])
+            for name in ("regression", "sizes_baseline"):
+                parts[name] = Regression.from_json(parts[name])
+        except (AttributeError, KeyError, TypeError, ValueError) as cause:
+            raise ModelError(
+                f"{folder / FILE} is damaged (at {first_line(cause)}): restore it, or train again."
+            ) from None
+        return cls(**parts)

@@ -1,0 +1,73 @@
+"""A model's errors on some families, beside those of its baselines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from llmperf.errors import DataError
+from llmperf.model.card import Card
+from llmperf.model.examples import Example, Floats, log_times, numbers, of_families
+from llmperf.model.network import Network
+from llmperf.model.scoring import rank_correlation, score
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    examples: Sequence[Example]
+    predicted_ns: dict[str, Floats]  # by the model, and by each baseline
+    metrics: dict[str, Any]
+
+
+def select(examples: Sequence[Example], card: Card, split: str) -> list[Example]:
+    """`test` is each family that shares neither a name nor a kernel with those the model saw."""
+
+    def families(part: str) -> set[str]:
+        names, codes = set(card.families[part]), set(card.codes[part])
+        return {e.family for e in examples if e.family in names or e.code in codes}
+
+    trained, validated = families("train"), families("validation")
+    unseen = {example.family for example in examples} - trained - validated
+    chosen = {"train": trained, "validation": validated - trained, "test": unseen}[split]
+    if not chosen:
+        raise DataError(
+            f"The data set has no {split} family for this model: collect more .cl files (each is "
+            "a family, and a split needs three), or set split=train."
+        )
+    return of_families(examples, chosen)
+
+
+def by_kernel(examples: Sequence[Example]) -> dict[tuple[str, str], list[int]]:
+    """The positions of each (family, kernel)'s rows, by rising global size."""
+    groups: dict[tuple[str, str], list[int]] = {}
+    for i in sorted(range(len(examples)), key=lambda i: examples[i].launch.items):
+        groups.setdefault((examples[i].family, examples[i].kernel), []).append(i)
+    return dict(sorted(groups.items()))
+
+
+def evaluate(network: Network, card: Card, examples: Sequence[Example], split: str) -> Evaluation:
+    prompts, measured = [e.prompt for e in examples], np.exp(log_times(examples))
+    predicted = {
+        "model": np.exp(network.log_times(prompts)),
+        "sizes_and_arguments": np.exp(card.regression.log_time(numbers(prompts))),
+        "sizes": np.exp(card.sizes_baseline.log_time(numbers(prompts))),
+        "constant": np.full(len(examples), card.constant_ns),
+    }
+    kernels = by_kernel(examples).values()
+    ranks = (
+        rank_correlation(predicted["model"][k].tolist(), measured[k].tolist()) for k in kernels
+    )
+    within = [rank for rank in ranks if rank is not None]
+    misses = np.abs(np.log(predicted["model"] / measured))
+    metrics = {
+        "split": split,
+        "device": card.device.slug,
+        "families": sorted({example.family for example in examples}),
+        "kernels": len(kernels),
+        "rows": len(examples),
+        "scores": {name: score(ns.tolist(), measured.tolist()) for name, ns in predicted.items()},
+        "interval_coverage": float((misses <= card.log_half_width).mean()),
+        "spearman_within_kernels": float(np.median(within)) if within else None,
+    }
+    return Evaluation(examples, predicted, metrics)

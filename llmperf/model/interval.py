@@ -1,0 +1,39 @@
+"""How wide the 80% interval must be for a kernel that the model has not seen."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from llmperf.model.examples import Example, Floats, log_times, numbers
+from llmperf.model.regression import Regression
+
+_COVERAGE = 0.8
+_FOLDS = 5
+# With a single family nothing shows how kernels differ; among ours they do by about this much.
+_UNKNOWN_HALF_WIDTH = math.log(5)
+
+
+def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
+    families = {name: i for i, name in enumerate(sorted({e.family for e in examples}))}
+    folds = np.array([families[example.family] % _FOLDS for example in examples])
+    inputs, targets = numbers(example.prompt for example in examples), log_times(examples)
+    errors = np.empty(len(examples))
+    for fold in np.unique(folds):
+        held = folds == fold
+        regression = Regression.fit(inputs[~held], targets[~held])
+        errors[held] = regression.log_time(inputs[held]) - targets[held]
+    return errors
+
+
+def log_half_width(training: Sequence[Example], validation_errors: Floats) -> float:
+    """From the model's errors on validation families, and the regression's out of fold.
+
+    A few validation families can all be easy, and they chose the checkpoint. The regression that
+    the model starts from can be tried on every training family, at no cost.
+    """
+    errors = [validation_errors]
+    if len({example.family for example in training}) > 1:
+        errors.append(_out_of_fold_errors(training))
+    pooled = np.abs(np.concatenate(errors))
+    return float(np.quantile(pooled, _COVERAGE)) if len(pooled) else _UNKNOWN_HALF_WIDTH

@@ -1,0 +1,107 @@
+"""A language model with LoRA, and a head that corrects the regression's log time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llmperf.model.encoding import can_share, encode_apart, encode_shared
+from llmperf.model.prompt import NUMBERS, Prompt
+from llmperf.model.regression import Floats, Regression
+
+# Some thirty arguments; more are cut from the middle, as long source is.
+_MAX_SUFFIX_TOKENS = 128
+
+
+def shorten(tokens: list[int], most: int) -> list[int]:
+    """Keeps both ends: declarations come first, and the kernel's own body last."""
+    return tokens if len(tokens) <= most else tokens[: most // 3] + tokens[most // 3 - most :]
+
+
+def by_source(prompts: Iterable[Prompt]) -> Iterator[list[int]]:
+    """The positions of the prompts that share each source."""
+    groups: dict[str, list[int]] = {}
+    for position, prompt in enumerate(prompts):
+        groups.setdefault(prompt.source, []).append(position)
+    return iter(groups.values())
+
+
+class Head(nn.Module):
+    """All that is trained beside the adapter. It starts at zero: as good as the regression."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, embedding_width: int, state_width: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(len(NUMBERS), embedding_width, bias=False)
+        self.readout = nn.Linear(2 * state_width, 1)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        # A few of a language model's channels are a hundred times the rest.
+        self.register_buffer("centre", torch.zeros(2 * state_width))
+        self.register_buffer("spread", torch.ones(2 * state_width))
+
+
+class Network(nn.Module):
+    def __init__(self, tokenizer: Any, lm: Any, regression: Regression, max_tokens: int) -> None:
+        super().__init__()
+        self.lm, self.regression = lm.eval(), regression  # dropout stays off in training too
+        self._tokenizer = tokenizer
+        config = self._decoder.config
+        context = getattr(config, "max_position_embeddings", None) or 1 << 20
+        self._max_suffix_tokens = min(_MAX_SUFFIX_TOKENS, context // 2)
+        self._max_source_tokens = min(max_tokens, context - self._max_suffix_tokens)
+        width = self._decoder.get_input_embeddings().embedding_dim
+        self.head = Head(width, width).to(lm.device)
+        self.shares_encoding = can_share(self._decoder)
+
+    @property
+    def _decoder(self) -> Any:
+        return self.lm.get_base_model().base_model
+
+    def _embed(self, text: str, most: int, *, is_start: bool) -> Tensor:
+        # No token is this long, so what the cut drops would not be kept anyway.
+        if len(text) > 64 * most:
+            text = text[: 32 * most] + text[-32 * most :]
+        ids = self._tokenizer(
+            text, add_special_tokens=is_start, split_special_tokens=True
+        ).input_ids
+        table = self._decoder.get_input_embeddings()
+        embeddings: Tensor = table(torch.tensor(shorten(ids, most), device=table.weight.device))
+        return embeddings
+
+    def _tensor(self, values: Floats) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.head.centre.device)
+
+    def states(self, prompts: Sequence[Prompt]) -> Tensor:
+        """For prompts of one source, its mean state beside each suffix's last: [n, 2 x width]."""
+        source = self._embed(prompts[0].source, self._max_source_tokens, is_start=True)
+        standard = self.regression.standardise(np.array([p.numbers for p in prompts]))
+        projected = self.head.projection(self._tensor(standard)).to(source.dtype)
+        suffixes = []
+        for prompt, numbers in zip(prompts, projected, strict=True):
+            suffix = self._embed(prompt.suffix, self._max_suffix_tokens, is_start=False)
+            suffixes.append(torch.cat([suffix[:-1], suffix[-1:] + numbers]))
+        encode = encode_shared if self.shares_encoding else encode_apart
+        source_states, lasts = encode(self._decoder, source, suffixes)
+        return torch.cat([source_states.float().mean(0).expand_as(lasts), lasts.float()], 1)
+
+    def forward(self, prompts: Sequence[Prompt]) -> Tensor:
+        """Log nanoseconds for prompts of one source."""
+        head, states = self.head, self.states(prompts)
+        with torch.autocast(states.device.type, enabled=False):
+            correction = head.readout((states - head.centre) / head.spread)[:, 0]
+        log_work = self.regression.log_work(np.array([p.numbers for p in prompts]))
+        fixed = torch.full_like(correction, self.regression.log_fixed_ns)
+        return torch.logaddexp(fixed, self._tensor(log_work) + correction)
+
+    @torch.no_grad()
+    def log_times(self, prompts: Sequence[Prompt]) -> Floats:
+        """For any prompts; each source is encoded once."""
+        found = np.empty(len(prompts))
+        for positions in by_source(prompts):
+            found[positions] = self([prompts[i] for i in positions]).cpu().numpy()
+        return found

@@ -1,0 +1,90 @@
+"""What the model is told of a launch: the source, a short suffix, and the same sizes as numbers."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llmperf.analysis.unit import Kernel
+from llmperf.arguments import Argument, Buffer, buffer_bytes
+from llmperf.core import Launch
+
+# Base-2 logarithms all. The first six need no arguments.
+NUMBERS = (
+    *("items", "gsize_y", "gsize_z", "group_items", "lsize_y", "lsize_z"),
+    *("bytes_per_item", "buffers", "local_bytes", "count_product", "largest_count"),
+)
+SIZE_NUMBERS = 6
+_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    source: str  # the same for all of a kernel's launches
+    suffix: str
+    numbers: tuple[float, ...]  # NaN where unknown
+
+
+def compact(code: str) -> str:
+    """Code in as few tokens as keep its meaning."""
+    code = _COMMENT.sub(lambda found: " " if found[1] else found[0], code)
+    code = re.sub(
+        r"\b__(?=kernel\b|global\b|local\b|constant\b)|\b(__private|restrict)\b", "", code
+    )
+    # Clang prints 0.1f as 0.100000001F, and a digit is a token.
+    code = re.sub(r"\b(\d+\.\d*(?:E[-+]\d+)?)(F?)", _short_literal, code)
+    return re.sub(r" ?([^\w ]) ?", r"\1", " ".join(code.split()))
+
+
+def _short_literal(found: re.Match[str]) -> str:
+    digits = f"{float(found[1]):.2g}"
+    return digits + ("" if "." in digits or "e" in digits else ".") + found[2].lower()
+
+
+def _rounded(value: float) -> str:
+    """Two or three digits: the exact size reaches the network as a number."""
+    for unit, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if scale <= abs(value) < 1e15:
+            return f"{value / scale:.0f}{unit}"
+    return f"{value:.3g}"
+
+
+def _sizes(launch: Launch) -> tuple[str, list[float]]:
+    gsize, lsize = (*launch.gsize, 1, 1), (*(launch.lsize or (1,)), 1, 1)
+    total, group = ("x".join(map(_rounded, sizes)) for sizes in (launch.gsize, launch.lsize or ()))
+    numbers = [launch.items, *gsize[1:3], launch.group_items, *lsize[1:3]]
+    return f" global {total} local {group}\n", [math.log2(number) for number in numbers]
+
+
+def text_prompt(source: str, launch: Launch) -> Prompt:
+    """For source that does not compile, and whose arguments are therefore unknown."""
+    sizes, numbers = _sizes(launch)
+    unknown = [math.nan] * (len(NUMBERS) - SIZE_NUMBERS)
+    return Prompt(compact(source), f"\nargs{sizes}", (*numbers, *unknown))
+
+
+def launch_prompt(
+    source: str, kernel: Kernel, launch: Launch, arguments: Sequence[Argument]
+) -> Prompt:
+    """`source` is the kernel's compact excerpt. Buffers are told by their length in elements."""
+    words, counts = [], []
+    for parameter, argument in zip(kernel.parameters, arguments, strict=True):
+        if isinstance(argument, Buffer):
+            words.append(_rounded(argument.size_bytes // parameter.size_bytes))
+        elif isinstance(argument, bytes) or not parameter.fields:
+            words.append("_")
+        else:
+            words.append(_rounded(argument))
+            # An integer well below the launch's own sizes is likely a loop's trips. A large one
+            # is as likely a seed, and if it is a length the buffers show it.
+            is_extent = any(
+                0.9 * size <= argument <= size for size in (*launch.gsize, launch.items)
+            )
+            if parameter.fields[0].is_integer and 1 < argument <= 4096 and not is_extent:
+                counts.append(math.log2(argument))
+    sizes, numbers = _sizes(launch)
+    buffers = buffer_bytes(kernel.parameters, arguments, "global", "constant")
+    local = kernel.static_local_bytes + sum(buffer_bytes(kernel.parameters, arguments, "local"))
+    numbers += [math.log2(1 + n) for n in (sum(buffers) / launch.items, len(buffers), local)]
+    numbers += [sum(counts), max(counts, default=0)]
+    return Prompt(source, f"\nargs {','.join(words)}{sizes}", tuple(numbers))

@@ -1,0 +1,62 @@
+"""Time from a launch's numbers alone: the baselines, and the network's starting point."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# Rows' worth of belief, for each 100 rows, that a number does not matter: the rows of one kernel
+# are far from independent. The count of work-items is left free.
+_RIDGE = 2.0
+
+
+@dataclass(frozen=True)
+class Regression:
+    """time = fixed cost + work, where log work is linear in the standardised numbers."""
+
+    mean: tuple[float, ...]
+    scale: tuple[float, ...]
+    weights: tuple[float, ...]
+    intercept: float
+    log_fixed_ns: float
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Regression":
+        return cls(**{k: tuple(v) if isinstance(v, list) else float(v) for k, v in record.items()})
+
+    @classmethod
+    def fit(cls, numbers: Floats, log_ns: Floats) -> "Regression":
+        from scipy.optimize import least_squares
+
+        mean, scale = numbers.mean(0), np.maximum(numbers.std(0), 1.0)
+        standard = (numbers - mean) / scale
+        penalty = np.sqrt(_RIDGE * len(log_ns) / 100)
+        # Time in proportion to the work-items, where the rows say nothing else.
+        prior = np.zeros(numbers.shape[1])
+        prior[0] = scale[0] * np.log(2)
+        penalties = np.full(len(prior), penalty)
+        penalties[0] = 0.3
+
+        def residuals(p: Floats) -> Floats:
+            errors = np.logaddexp(p[0], p[1] + standard @ p[2:]) - log_ns
+            return np.concatenate([errors, penalties * (p[2:] - prior), [0.1 * (p[0] - start[0])]])
+
+        start = np.array([np.quantile(log_ns, 0.02) - 0.5, np.median(log_ns), *prior])
+        found = least_squares(residuals, start, loss="soft_l1", f_scale=0.5).x.tolist()
+        return cls(
+            tuple(mean.tolist()), tuple(scale.tolist()), tuple(found[2:]), found[1], found[0]
+        )
+
+    def standardise(self, numbers: Floats) -> Floats:
+        """Takes as many columns as it was fitted on; an unknown number is an average one."""
+        return np.nan_to_num((numbers[:, : len(self.mean)] - self.mean) / self.scale)
+
+    def log_work(self, numbers: Floats) -> Floats:
+        return self.intercept + self.standardise(numbers) @ np.array(self.weights)
+
+    def log_time(self, numbers: Floats) -> Floats:
+        return np.logaddexp(self.log_fixed_ns, self.log_work(numbers))

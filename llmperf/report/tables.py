@@ -1,0 +1,53 @@
+"""An evaluation as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llmperf.core import format_sizes, format_time
+from llmperf.model.evaluation import Evaluation, by_kernel
+
+NAMES = {
+    "model": "language model",
+    "sizes_and_arguments": "regression on sizes and arguments",
+    "sizes": "regression on sizes",
+    "constant": "constant",
+}
+_KERNELS_SHOWN = 12
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def _correlation(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def scores_table(metrics: dict[str, Any]) -> str:
+    rows = [["", "MAPE", "median error", "within 25%", "within 2x", "Spearman"]]
+    for name, scores in metrics["scores"].items():
+        shares = (f"{scores[key]:.0%}" for key in scores if key != "spearman")
+        rows.append([NAMES[name], *shares, _correlation(scores["spearman"])])
+    return (
+        f"{metrics['split'].capitalize()} families ({len(metrics['families'])}, with "
+        f"{metrics['kernels']} kernels and {metrics['rows']} launches) on {metrics['device']}:\n"
+        f"{_table(rows)}\n"
+        f"The 80% interval holds {metrics['interval_coverage']:.0%} of them. Spearman within a "
+        f"kernel, median: {_correlation(metrics['spearman_within_kernels'])}."
+    )
+
+
+def launches_table(evaluation: Evaluation) -> str:
+    """A small, a middling and the largest launch of some kernels."""
+    rows = [["kernel", "gsize", "lsize", "predicted", "measured"]]
+    for (_, kernel), positions in list(by_kernel(evaluation.examples).items())[:_KERNELS_SHOWN]:
+        count = len(positions)
+        for rank in sorted({count // 4, count * 2 // 3, count - 1}):
+            example = evaluation.examples[positions[rank]]
+            sizes = map(format_sizes, (example.launch.gsize, example.launch.lsize))
+            times = evaluation.predicted_ns["model"][positions[rank]], example.time_ns
+            rows.append([kernel if rank == count // 4 else "", *sizes, *map(format_time, times)])
+    return _table(rows)
