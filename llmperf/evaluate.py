@@ -22,7 +22,7 @@ def _evaluate(config: Config, as_json: bool) -> None:
         )
 
     from llmperf.model.evaluation import evaluate, select
-    from llmperf.model.examples import load_examples
+    from llmperf.model.loading import load_examples
     from llmperf.model.weights import read_network
     from llmperf.report.plots import plot_predictions
     from llmperf.report.tables import launches_table, scores_table

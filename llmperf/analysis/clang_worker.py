@@ -2,7 +2,7 @@
 
 import resource
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -49,7 +49,7 @@ def _first_error(parsed: Any, program: Program) -> Message | None:
     return None
 
 
-def _compile(program: Program, include_dirs: Sequence[str]) -> Message:
+def _compile(program: Program, include_dirs: Sequence[str], alive: Callable[[], None]) -> Message:
     errors = []
     for options in (program.options,) if program.options else _STANDARDS:
         program = replace(program, options=options)
@@ -59,17 +59,21 @@ def _compile(program: Program, include_dirs: Sequence[str]) -> Message:
             continue
         text, headers = inline_includes(parsed, program.text, _BUILTIN_HEADERS)
         source = text.removeprefix(replace(program, source="").text)
+        kernels = []
+        for kernel in read_kernels(parsed, _BUILTIN_HEADERS):
+            kernels.append(asdict(kernel))
+            alive()
         return {
             "program": vars(replace(program, source=source)),
             "headers": headers,
-            "kernels": [asdict(kernel) for kernel in read_kernels(parsed, _BUILTIN_HEADERS)],
+            "kernels": kernels,
         }
     return errors[0]
 
 
-def _handle(request: Message, *_: Any) -> Message:
+def _handle(request: Message, _: list[bytes], alive: Callable[[], None]) -> Message:
     try:
-        return _compile(Program(**request["program"]), request["include_dirs"])
+        return _compile(Program(**request["program"]), request["include_dirs"], alive)
     except SourceError as error:
         return {"refusal": str(error)}
 

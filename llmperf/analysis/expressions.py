@@ -18,7 +18,7 @@ _LOGICAL = ("<", "<=", ">", ">=", "==", "!=", "&&", "||", "!")
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _NEARLY_IDENTITY = re.compile(r"convert_\w+|floor|trunc|round|rint|ceil")
 # About two seconds of work. Helpers that call helpers can multiply without end.
-_MAX_VISITS = 40_000
+_MAX_VISITS = 20_000
 
 
 class TooLarge(Exception):

@@ -28,7 +28,7 @@ class CompileError(SourceError):
 def checked_source(source: Any) -> str:
     if not isinstance(source, str):
         raise SourceError(
-            f"kernel_src is a {type(source).__name__}: pass the kernel's text, as read from its file."
+            f"kernel_src is a {type(source).__name__}: pass the kernel's text, as a str."
         )
     if len(source) > MAX_SOURCE_BYTES:
         raise SourceError(

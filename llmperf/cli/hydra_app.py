@@ -11,15 +11,17 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from llmperf.cli.console import friendly_errors
-from llmperf.cli.overrides import GROUPS, presets, rewrite
+from llmperf.cli.overrides import GROUPS, has_own_presets, presets, rewrite
 from llmperf.config import Config, check, settings
 from llmperf.errors import ConfigError
 from llmperf.resources import bundled
@@ -36,9 +38,13 @@ class Command:
     on_interrupt: str = ""
 
 
-def _help(command: Command) -> str:
+def _compose(overrides: list[str]) -> Config:
     with hydra.initialize_config_dir(str(bundled("conf")), version_base="1.3"):
-        config = _typed(hydra.compose("config"))
+        return _typed(hydra.compose("config", overrides))
+
+
+def _help(command: Command) -> str:
+    config = _compose([])
     config.out = command.default_out
     lines = [f"usage: python -m llmperf.{command.name} [key=value ...] [--multirun] [--json]"]
     lines += ["", command.summary, "", "presets:"]
@@ -69,11 +75,26 @@ def _typed(composed: Any) -> Config:
     return config
 
 
-def _job_folder(out: str) -> str:
-    """In a sweep each job writes to a subfolder named after the values that vary."""
+def _parsed_overrides() -> list[Override]:
     given = [arg for arg in sys.argv[1:] if re.match(r"[+~\w][^=]*=", arg)]
     parsed = OverridesParser.create().parse_overrides(given)
-    keys = {override.key_or_group for override in parsed if override.is_sweep_override()}
+    return [override for override in parsed if not override.is_hydra_override()]
+
+
+def _check_sweep() -> None:
+    """Hydra would come to a bad value only after running the jobs before it."""
+    parsed = _parsed_overrides()
+    sweeps = [override for override in parsed if override.is_sweep_override()]
+    if sweeps and all(o.is_discrete_sweep() for o in sweeps) and not has_own_presets(sys.argv):
+        for overrides in BasicSweeper.split_arguments(parsed, None)[0]:
+            _compose(overrides)
+
+
+def _job_folder(out: str) -> str:
+    """In a sweep each job writes to a subfolder named after the values that vary."""
+    keys = {
+        override.key_or_group for override in _parsed_overrides() if override.is_sweep_override()
+    }
     own = (override.lstrip("+") for override in HydraConfig.get().overrides.task)
     swept = [override for override in own if override.partition("=")[0] in keys]
     if not swept or "out" in keys:
@@ -107,6 +128,7 @@ def run(command: Command) -> None:
         sys.argv[1:] = rewrite(argv, command.sections, command.name)
         os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not as tracebacks
         try:
+            _check_sweep()
             hydra.main(str(bundled("conf")), "config", version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise ConfigError(

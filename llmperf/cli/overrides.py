@@ -26,6 +26,10 @@ def presets(group: str) -> list[str]:
     return sorted(path.stem for path in (bundled("conf") / group).glob("*.yaml"))
 
 
+def has_own_presets(argv: Sequence[str]) -> bool:
+    return any(arg.startswith(("--config-dir", "-cd")) for arg in argv)
+
+
 def _quoted(value: str, is_sweep: bool) -> str:
     """Hydra takes spaces, accents and brackets in a path only between quotes."""
     if value == "null" or value[:1] in ("'", '"'):
@@ -55,7 +59,6 @@ def _check_key(key: str, sections: Sequence[str], command: str) -> None:
 def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[str]:
     """Refuses a key that is not among the command's `sections`."""
     is_sweep = bool({"-m", "--multirun"} & set(argv))
-    has_own_presets = any(arg.startswith(("--config-dir", "-cd")) for arg in argv)
     # Hydra's parser wants its flags before all overrides or after them, never between.
     flags, overrides = [], []
     for arg in argv:
@@ -69,7 +72,7 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
             continue
         prefix, key, value = found.groups()
         _check_key(key, sections, command)
-        if key in GROUPS and not has_own_presets:
+        if key in GROUPS and not has_own_presets(argv):
             prefix = ""
             unknown = [name for name in value.split(",") if name not in (*presets(key), "null")]
             if (
@@ -84,6 +87,14 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
                 raise ConfigError(
                     f"There is no {key} preset '{unknown[0]}': choose from {options}."
                 )
+        if (
+            not is_sweep
+            and re.fullmatch(r"[\w.+-]+(,[\w.+-]+)+", value)
+            and key not in (*_TEXT_KEYS, "include_dirs")
+        ):
+            raise ConfigError(
+                f"{arg} has several values: add --multirun to try each, or write a list as [{value}]."
+            )
         if key.startswith("defines"):
             prefix = "++"  # Hydra would have each new macro announced
         if key in _TEXT_KEYS or (key.startswith("defines.") and not re.fullmatch(r"[\w,]+", value)):

@@ -20,7 +20,7 @@ _FAILURES_SHOWN = 12
 def _describe(summary: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{count} {status}" for status, count in summary["outcomes"].items())
     lines = [
-        f"Timed {summary['kernels_timed']} kernels on {summary['device']} into {summary['dataset']}",
+        "Timed {kernels_timed} kernels on {device} into {dataset}".format(**summary),
         f"Outcomes: {outcomes}",
     ]
     for failure in summary["failures"][:_FAILURES_SHOWN]:

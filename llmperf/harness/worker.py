@@ -33,7 +33,8 @@ _REFUSALS = (
 
 def _build_error(error: Exception) -> str:
     """The compiler's first complaint, without the path of the driver's scratch file."""
-    lines = [line for line in str(error).splitlines()[1:] if re.search("error|cannot", line, re.I)]
+    found = (line for line in str(error).splitlines()[1:] if re.search("error|cannot", line, re.I))
+    lines = [line for line in found if not line.rstrip().endswith(":")]  # headings say nothing
     complaint = re.sub(r"\S*/\S+\.cl:", "line ", lines[0]) if lines else first_line(error)
     return f"The device's compiler refused the source ({complaint.strip()[:300]}): mend it."
 

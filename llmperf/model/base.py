@@ -51,7 +51,7 @@ def _load(name: str, layers: int | None, dtype: torch.dtype, offline: bool) -> t
 
 
 def load_base(name: str, layers: int | None, dtype: torch.dtype) -> tuple[Any, Any]:
-    """The tokenizer and the model's first `layers`. The hub is asked only for what is not cached."""
+    """The tokenizer and the model's first `layers`, from the cache if they are there."""
     name = locate(name)
     transformers.logging.set_verbosity_error()  # layers left out would be listed as surprises
     for offline in (True, False):

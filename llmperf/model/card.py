@@ -19,7 +19,7 @@ class Card:
     max_source_tokens: int
     device: Device
     protocol: str
-    regression: Regression  # on sizes and arguments; the network corrects it
+    regression: Regression  # on all of a prompt's numbers; the network corrects it
     sizes_baseline: Regression
     constant_ns: float
     log_half_width: float  # of the 80% interval

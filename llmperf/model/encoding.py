@@ -1,5 +1,6 @@
 """One pass over a source for many launches, whose suffixes see it but not each other."""
 
+import inspect
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -30,14 +31,17 @@ def _pass(
     embeddings = torch.cat([source, *suffixes])[skip:]
     mask = torch.zeros(sees[skip:].shape, dtype=embeddings.dtype)
     mask.masked_fill_(~sees[skip:], torch.finfo(embeddings.dtype).min)
+    # transformers renamed it during release 5.
+    is_renamed = "cache" in inspect.signature(decoder.forward).parameters
+    keyword = "cache" if is_renamed else "past_key_values"
     output = decoder(
         inputs_embeds=embeddings[None],
         attention_mask=mask[None, None].to(embeddings.device),
         position_ids=positions[None, skip:].to(embeddings.device),
-        past_key_values=cache,
         use_cache=not torch.is_grad_enabled(),
+        **{keyword: cache},
     )
-    return output.last_hidden_state[0], output.past_key_values
+    return output.last_hidden_state[0], output.get(keyword)
 
 
 def encode_shared(

@@ -8,8 +8,9 @@ import numpy as np
 
 from llmperf.errors import DataError
 from llmperf.model.card import Card
-from llmperf.model.examples import Example, Floats, log_times, numbers, of_families
+from llmperf.model.examples import Example, log_times, numbers, of_families
 from llmperf.model.network import Network
+from llmperf.model.regression import Floats
 from llmperf.model.scoring import rank_correlation, score
 
 
@@ -50,7 +51,7 @@ def evaluate(network: Network, card: Card, examples: Sequence[Example], split: s
     prompts, measured = [e.prompt for e in examples], np.exp(log_times(examples))
     predicted = {
         "model": np.exp(network.log_times(prompts)),
-        "sizes_and_arguments": np.exp(card.regression.log_time(numbers(prompts))),
+        "without_llm": np.exp(card.regression.log_time(numbers(prompts))),
         "sizes": np.exp(card.sizes_baseline.log_time(numbers(prompts))),
         "constant": np.full(len(examples), card.constant_ns),
     }

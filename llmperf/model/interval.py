@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from llmperf.model.examples import Example, Floats, log_times, numbers
-from llmperf.model.regression import Regression
+from llmperf.model.examples import Example, log_times, numbers
+from llmperf.model.regression import Floats, Regression
 
 _COVERAGE = 0.8
 _FOLDS = 5

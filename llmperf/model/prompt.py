@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import Argument, Buffer, buffer_bytes
 from llmperf.core import Launch
 
-# Base-2 logarithms all. The first six need no arguments.
+# Base-2 logarithms all. The first six are the launch's sizes; the last five need its arguments.
 NUMBERS = (
     *("items", "gsize_y", "gsize_z", "group_items", "lsize_y", "lsize_z"),
+    "source_symbols",
     *("bytes_per_item", "buffers", "local_bytes", "count_product", "largest_count"),
 )
 SIZE_NUMBERS = 6
@@ -25,6 +27,7 @@ class Prompt:
     numbers: tuple[float, ...]  # NaN where unknown
 
 
+@lru_cache(64)
 def compact(code: str) -> str:
     """Code in as few tokens as keep its meaning."""
     code = _COMMENT.sub(lambda found: " " if found[1] else found[0], code)
@@ -49,18 +52,25 @@ def _rounded(value: float) -> str:
     return f"{value:.3g}"
 
 
-def _sizes(launch: Launch) -> tuple[str, list[float]]:
+@lru_cache(64)
+def _symbols(source: str) -> int:
+    """The code's length, whatever its names: on unseen kernels the most telling number but size."""
+    return len(re.findall(r"[^\w\s]", source))
+
+
+def _without_arguments(source: str, launch: Launch) -> tuple[str, list[float]]:
     gsize, lsize = (*launch.gsize, 1, 1), (*(launch.lsize or (1,)), 1, 1)
     total, group = ("x".join(map(_rounded, sizes)) for sizes in (launch.gsize, launch.lsize or ()))
-    numbers = [launch.items, *gsize[1:3], launch.group_items, *lsize[1:3]]
+    numbers = [launch.items, *gsize[1:3], launch.group_items, *lsize[1:3], 1 + _symbols(source)]
     return f" global {total} local {group}\n", [math.log2(number) for number in numbers]
 
 
 def text_prompt(source: str, launch: Launch) -> Prompt:
     """For source that does not compile, and whose arguments are therefore unknown."""
-    sizes, numbers = _sizes(launch)
-    unknown = [math.nan] * (len(NUMBERS) - SIZE_NUMBERS)
-    return Prompt(compact(source), f"\nargs{sizes}", (*numbers, *unknown))
+    source = compact(source)
+    sizes, numbers = _without_arguments(source, launch)
+    unknown = [math.nan] * (len(NUMBERS) - len(numbers))
+    return Prompt(source, f"\nargs{sizes}", (*numbers, *unknown))
 
 
 def launch_prompt(
@@ -82,7 +92,7 @@ def launch_prompt(
             )
             if parameter.fields[0].is_integer and 1 < argument <= 4096 and not is_extent:
                 counts.append(math.log2(argument))
-    sizes, numbers = _sizes(launch)
+    sizes, numbers = _without_arguments(source, launch)
     buffers = buffer_bytes(kernel.parameters, arguments, "global", "constant")
     local = kernel.static_local_bytes + sum(buffer_bytes(kernel.parameters, arguments, "local"))
     numbers += [math.log2(1 + n) for n in (sum(buffers) / launch.items, len(buffers), local)]

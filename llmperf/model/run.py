@@ -5,38 +5,27 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 from accelerate.utils import set_seed
 
-from llmperf.config import Config, TrainConfig
+from llmperf.config import Config
 from llmperf.core import PROTOCOL
 from llmperf.data.split import split_families
 from llmperf.devices import Device
-from llmperf.errors import ConfigError, ModelError
+from llmperf.errors import ModelError
 from llmperf.harness.plan import digest
 from llmperf.model import card, checkpoint
-from llmperf.model.base import add_adapter, has_fast_bf16, load_base, locate
+from llmperf.model.base import add_adapter, load_base, locate
 from llmperf.model.card import Card
-from llmperf.model.examples import Example, load_examples, log_times, numbers
+from llmperf.model.examples import Example, log_times, numbers
 from llmperf.model.interval import log_half_width
+from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
 from llmperf.model.prompt import SIZE_NUMBERS
 from llmperf.model.regression import Regression
-from llmperf.model.training import Trainer, schedule
+from llmperf.model.training import Trainer, make_accelerator, schedule
 from llmperf.model.weights import weight_dtype, write_weights
 
 PARTS = ("train", "validation", "test")
-
-
-def _accelerator(config: TrainConfig) -> Accelerator:
-    device = torch.device("cuda" if torch.cuda.is_available() and not config.cpu else "cpu")
-    is_bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
-    AcceleratorState._reset_state(reset_partial_state=True)  # a sweep's runs share one process
-    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="bf16" if is_bf16 else "no")
-    if accelerator.num_processes > 1:
-        raise ConfigError("finetune trains in one process: start it without several processes.")
-    return accelerator
 
 
 @dataclass(frozen=True)
@@ -78,7 +67,7 @@ class Run:
     def start(self, folder: Path) -> tuple[Network, Trainer]:
         """Ready to train, from the folder's checkpoint if it is this run's."""
         model, train = self.config.model, self.config.train
-        accelerator = _accelerator(train)
+        accelerator = make_accelerator(train)
         is_mixed = accelerator.mixed_precision == "bf16"
         dtype = weight_dtype(accelerator.device) if is_mixed else torch.float32
         tokenizer, base = load_base(model.name, model.layers, dtype)

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from torch.nn.functional import smooth_l1_loss
 
 from llmperf.config import TrainConfig
-from llmperf.errors import ModelError
+from llmperf.errors import ConfigError, ModelError
 from llmperf.model import checkpoint
+from llmperf.model.base import has_fast_bf16
 from llmperf.model.checkpoint import TrainingState
 from llmperf.model.examples import Example, log_times
 from llmperf.model.network import Network, by_source
@@ -27,6 +29,16 @@ _WARMUP_SHARE = 0.05
 # Errors in log time beyond this count linearly, so that one odd kernel does not steer the run.
 _HUBER = 0.5
 _MAX_SCALING_PACKS = 64
+
+
+def make_accelerator(config: TrainConfig) -> Accelerator:
+    device = torch.device("cuda" if torch.cuda.is_available() and not config.cpu else "cpu")
+    is_bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
+    AcceleratorState._reset_state(reset_partial_state=True)  # a sweep's runs share one process
+    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="bf16" if is_bf16 else "no")
+    if accelerator.num_processes > 1:
+        raise ConfigError("finetune trains in one process: start it without several processes.")
+    return accelerator
 
 
 def schedule(examples: Sequence[Example], config: TrainConfig, seed: int) -> list[list[list[Pack]]]:

@@ -7,8 +7,8 @@ from llmperf.core import format_sizes, format_time
 from llmperf.model.evaluation import Evaluation, by_kernel
 
 NAMES = {
-    "model": "language model",
-    "sizes_and_arguments": "regression on sizes and arguments",
+    "model": "model",
+    "without_llm": "model without its LLM",
     "sizes": "regression on sizes",
     "constant": "constant",
 }

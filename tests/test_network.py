@@ -1,0 +1,129 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from conftest import BASE_MODEL, SAXPY
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llmperf.analysis.binding import resolve
+from llmperf.analysis.frontend import parse
+from llmperf.core import Launch
+from llmperf.data.split import merge_families, split_families
+from llmperf.model.base import add_adapter, load_base
+from llmperf.model.network import Network, shorten
+from llmperf.model.prompt import NUMBERS, compact, launch_prompt
+from llmperf.model.regression import Regression
+from llmperf.model.scoring import score
+
+
+def prompt_of(source, gsize, lsize=64, args=None):
+    kernel = parse(source).select(None)
+    call, _ = resolve(kernel, Launch.of(gsize, lsize), args)
+    return launch_prompt(compact(kernel.excerpt), kernel, call.launch, call.arguments)
+
+
+def network_of(name):
+    """With every weight away from zero, so that each part counts."""
+    tokenizer, base = load_base(str(name), 2, torch.float32)
+    count = len(NUMBERS)
+    regression = Regression((8.0,) * count, (4.0,) * count, (0.1,) * count, 10.0, 5.0)
+    network = Network(tokenizer, add_adapter(base, 4, 8), regression, 768)
+    torch.manual_seed(0)
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            torch.nn.init.normal_(parameter, std=0.02)
+    return network
+
+
+def test_the_prompt_holds_source_arguments_and_sizes():
+    prompt = prompt_of(SAXPY + "// remark", 65536, args={"a": 2.5})
+    assert prompt.source == (
+        "kernel void saxpy(float a,const global float*x,global float*y,int n)"
+        "{int i=get_global_id(0);if(i<n)y[i]+=a*x[i];}"
+    )
+    assert prompt.suffix == "\nargs 2.5,66k,66k,66k global 66k local 64\n"
+    numbers = dict(zip(NUMBERS, prompt.numbers, strict=True))
+    assert (numbers["items"], numbers["group_items"], numbers["bytes_per_item"]) == (
+        16,
+        6,
+        math.log2(9),
+    )
+
+
+@pytest.mark.parametrize("architecture", ["llama", "codegen", "gpt2", BASE_MODEL])
+def test_one_encoding_equals_separate_prompts(tiny_models, architecture):
+    network = network_of(tiny_models.get(architecture, architecture))
+    # More launches than one pass takes, with suffixes of several lengths.
+    prompts = [prompt_of(SAXPY, 64 * n**3) for n in range(1, 41)]
+    assert network.shares_encoding
+    results = []
+    for network.shares_encoding in (True, False):
+        network.zero_grad()
+        network(prompts[::8]).square().sum().backward()
+        gradients = torch.cat([p.grad.flatten() for p in network.parameters() if p.requires_grad])
+        results.append((network.log_times(prompts), gradients))
+    (shared, shared_gradients), (apart, apart_gradients) = results
+    np.testing.assert_allclose(shared, apart, atol=1e-4)
+    assert (shared_gradients - apart_gradients).norm() < 1e-4 * apart_gradients.norm()
+    corrections = shared - network.regression.log_time(np.array([p.numbers for p in prompts]))
+    assert corrections.std() > 0.01
+
+
+def test_the_source_is_encoded_once(tiny_models):
+    network, lengths = network_of(tiny_models["llama"]), []
+    network._decoder.register_forward_pre_hook(
+        lambda _, __, inputs: lengths.append(inputs["inputs_embeds"].shape[1]), with_kwargs=True
+    )
+    prompt = prompt_of(SAXPY, 4096)
+    network.log_times([prompt] * 100)
+    source, suffix = (len(network._tokenizer(t).input_ids) for t in (prompt.source, prompt.suffix))
+    assert sum(lengths) == source + 100 * suffix
+
+
+def test_a_model_that_ignores_positions_gets_separate_prompts(tiny_models):
+    network = network_of(tiny_models["bloom"])
+    assert not network.shares_encoding
+    assert np.isfinite(network.log_times([prompt_of(SAXPY, 4096)])).all()
+
+
+def test_long_source_is_shortened_to_the_models_context(tiny_models):
+    assert shorten(list(range(100)), 6) == [0, 1, 96, 97, 98, 99]
+    source = SAXPY.replace("if (i < n)", "y[i] *= 1.5f;" * 500)
+    assert np.isfinite(network_of(tiny_models["codegen"]).log_times([prompt_of(source, 64)])).all()
+
+
+def test_the_regression_finds_a_fixed_cost_and_a_rate():
+    items = np.linspace(4, 24, 60)[:, None]
+    regression = Regression.fit(items, np.log(5000 + 0.5 * 2 ** items[:, 0]))
+    predicted = np.exp(regression.log_time(np.array([[2.0], [26.0]])))
+    np.testing.assert_allclose(predicted, [5002, 0.5 * 2**26], rtol=0.02)
+
+
+def test_scores_of_known_errors():
+    assert score([110, 150, 900, 400], [100, 200, 300, 400]) == pytest.approx(
+        {
+            "mape": (0.1 + 0.25 + 2 + 0) / 4,
+            "median_error": 0.175,
+            "within_25_percent": 0.75,
+            "within_2x": 0.75,
+            "spearman": 0.8,
+        }
+    )
+    assert score([5, 5], [1, 2])["spearman"] is None
+
+
+@given(st.sets(st.text("abc", min_size=1), min_size=1), st.integers())
+def test_a_split_places_each_family_once_whatever_their_order(families, seed):
+    parts = split_families(sorted(families), 0.15, 0.15, seed)
+    assert parts == split_families(sorted(families, reverse=True) * 2, 0.15, 0.15, seed)
+    assert parts.keys() == families
+    assert set(parts.values()) == set(["train", "validation", "test"][: len(families)])
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdef"), st.sampled_from("uvwxyz"))))
+def test_families_that_share_a_kernel_become_one(members):
+    leaders = merge_families([*members, ("alone", "own")])
+    assert all(leaders[f] == leaders[g] for f, c in members for g, d in members if c == d)
+    assert [family for family in leaders if leaders[family] == "alone"] == ["alone"]
