@@ -43,7 +43,7 @@ def test_evaluate_repeats_the_runs_own_figures(workdir, model):
     saved = json.loads((model / "metrics.json").read_text())["test"]
     assert list(found["scores"]) == ["model", "without_llm", "sizes", "constant"]
     for name, scores in found["scores"].items():
-        assert scores == pytest.approx(saved["scores"][name], rel=0.05, abs=0.05)
+        assert scores == pytest.approx(saved["scores"][name], abs=0.01)
     assert (workdir / "report/test.png").exists()
 
 

@@ -1,7 +1,6 @@
 """Arguments as users give them, checked against the kernel's parameters."""
 
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,7 +28,7 @@ def _scalar(parameter: Parameter, given: Any) -> int | float:
     if isinstance(given, np.ndarray | np.generic) and given.size == 1:
         given = given.item()
     if not field.is_integer:
-        if not isinstance(given, numbers.Real) or abs(given) > 1e308 and abs(given) != math.inf:  # noqa: RUF021
+        if not isinstance(given, float) and not (isinstance(given, int) and abs(given) < 1e308):
             raise _refuse(parameter, given, "a number")
         return float(given)
     limits = np.iinfo(field.dtype)
@@ -62,8 +61,8 @@ def _packed(parameter: Parameter, given: Any) -> bytes:
 def _buffer(parameter: Parameter, given: Any) -> Buffer:
     if isinstance(given, Mapping) and given.keys() == {"bytes"}:
         size = given["bytes"]
-        if isinstance(size, numbers.Real) and 1 <= size < 2**62 and not size % 1:
-            return Buffer(math.floor(size))
+        if isinstance(size, int | float | np.integer) and 1 <= size < 2**62 and not size % 1:
+            return Buffer(int(size))
     elif isinstance(given, np.ndarray) and given.size and given.dtype.kind in "biufcV":
         field = parameter.fields[0]
         is_plain = len(parameter.fields) == 1 and not field.name and "void" not in parameter.type

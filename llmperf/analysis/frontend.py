@@ -39,7 +39,7 @@ def checked_source(source: Any) -> str:
         raise SourceError(
             f"The source ({source[:40]!r}) holds no function: pass the kernel's text, not a path."
         )
-    return source
+    return str(source)
 
 
 def checked_folders(include_dirs: Any) -> tuple[str, ...]:

@@ -60,7 +60,8 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
     """Refuses a key that is not among the command's `sections`."""
     is_sweep = bool({"-m", "--multirun"} & set(argv))
     # Hydra's parser wants its flags before all overrides or after them, never between.
-    flags, overrides = [], []
+    flags: list[str] = []
+    overrides = []
     for arg in argv:
         if not (found := _OVERRIDE.fullmatch(arg)):
             if not arg.startswith("-") and (not flags or flags[-1] in ("-m", "--multirun")):
@@ -93,7 +94,7 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
             and key not in (*_TEXT_KEYS, "include_dirs")
         ):
             raise ConfigError(
-                f"{arg} has several values: add --multirun to try each, or write a list as [{value}]."
+                f"{arg} has several values: add --multirun to try each, or write [{value}]."
             )
         if key.startswith("defines"):
             prefix = "++"  # Hydra would have each new macro announced

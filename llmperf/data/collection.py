@@ -61,8 +61,8 @@ def run_plan(
     plan: Plan, bench: Bench, store: Store, timing: TimingConfig, progress: Progress
 ) -> list[str]:
     """Returns the warnings that it showed on the way."""
-    began, warnings = time.monotonic(), []
-    next_check = began
+    warnings: list[str] = []
+    began = next_check = time.monotonic()
     try:
         for refusal in plan.refusals:
             if refusal.id not in store.rows:

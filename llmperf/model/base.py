@@ -14,7 +14,7 @@ from llmperf.errors import ModelError, first_line
 def has_fast_bf16(device: torch.device) -> bool:
     """Where bf16 is emulated it is several times slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     cpuinfo = Path("/proc/cpuinfo")
     return cpuinfo.exists() and bool(re.search(r"\b(avx512|amx)_bf16\b", cpuinfo.read_text()))
 

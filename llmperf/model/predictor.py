@@ -71,7 +71,7 @@ def _predictor(model: Any) -> Predictor:
     described = folder / card.FILE
     key = folder, described.stat().st_mtime_ns if described.exists() else 0
     with _lock:
-        _loaded[key] = _loaded.pop(key, None) or Predictor(folder)
+        _loaded[key] = _loaded.pop(key) if key in _loaded else Predictor(folder)
         if len(_loaded) > _LOADED_MODELS:
             del _loaded[next(iter(_loaded))]
         return _loaded[key]

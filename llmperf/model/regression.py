@@ -26,7 +26,8 @@ class Regression:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Regression":
-        return cls(**{k: tuple(v) if isinstance(v, list) else float(v) for k, v in record.items()})
+        mean, scale, weights = (tuple(map(float, record[k])) for k in ("mean", "scale", "weights"))
+        return cls(mean, scale, weights, float(record["intercept"]), float(record["log_fixed_ns"]))
 
     @classmethod
     def fit(cls, numbers: Floats, log_ns: Floats) -> "Regression":
@@ -56,7 +57,7 @@ class Regression:
         return np.nan_to_num((numbers[:, : len(self.mean)] - self.mean) / self.scale)
 
     def log_work(self, numbers: Floats) -> Floats:
-        return self.intercept + self.standardise(numbers) @ np.array(self.weights)
+        return np.asarray(self.intercept + self.standardise(numbers) @ np.array(self.weights))
 
     def log_time(self, numbers: Floats) -> Floats:
         return np.logaddexp(self.log_fixed_ns, self.log_work(numbers))
