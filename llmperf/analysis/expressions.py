@@ -173,8 +173,8 @@ class Expressions(ABC):
         if cursor.kind == CursorKind.ARRAY_SUBSCRIPT_EXPR:
             if children[0].type.get_canonical().kind == TypeKind.EXTVECTOR:
                 return self._place(bare(children[0]))
-            base, index = map(self.value, children)
-            return self._pointer(self._binary("+", base, index, cursor.type))
+            array, index = map(self.value, children)
+            return self._pointer(self._binary("+", array, index, cursor.type))
         if cursor.kind == CursorKind.UNARY_OPERATOR and operator_of(cursor) == "*":
             return self._pointer(self.value(children[0]))
         if cursor.kind == CursorKind.MEMBER_REF_EXPR:
