@@ -75,7 +75,7 @@ class ModelConfig:
 
 @dataclass
 class TrainConfig:
-    epochs: int = _setting(4, "passes over the training rows", _POSITIVE)
+    epochs: int = _setting(3, "passes over the training rows", _POSITIVE)
     learning_rate: float = _setting(5e-4, "peak rate of AdamW", _between(1e-9, 1))
     launches_per_source: int = _setting(12, "launches that share one encoding", _between(1, 256))
     sources_per_step: int = _setting(2, "encodings in an optimizer step", _POSITIVE)

@@ -37,6 +37,7 @@ def _train(job: "Run", out: Path) -> dict[str, Any]:
             if validation:
                 progress.write(f"Epoch {epoch}: validation loss {state.validation[-1][1]:.3f}")
 
+    note("Scoring")
     card = job.describe(network)
     parts = [part for part in ("validation", "test") if job.parts[part]] or ["train"]
     results = {part: evaluate(network, card, job.parts[part], part) for part in parts}

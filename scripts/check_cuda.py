@@ -42,7 +42,7 @@ def invented_examples() -> list[Example]:
         source = f"kernel void k(global float *a) {{ *a = {function}(*a); }}"
         for launch in (Launch((1 << n,), (64,)) for n in range(10, 22)):
             prompt = text_prompt(source, launch)
-            examples.append(Example(function, "k", function, launch, prompt, cost * launch.items))
+            examples.append(Example(function, "k", launch, prompt, cost * launch.items))
     return examples
 
 

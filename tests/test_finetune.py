@@ -41,7 +41,7 @@ def test_the_adapter_is_standard_and_has_learnt(model):
 def test_evaluate_repeats_the_runs_own_figures(workdir, model):
     found = json.loads(run("llmperf.evaluate", "out=report", "--json", cwd=workdir).stdout)
     saved = json.loads((model / "metrics.json").read_text())["test"]
-    assert list(found["scores"]) == ["model", "without_llm", "sizes", "constant"]
+    assert list(found["scores"]) == ["model", "regression", "sizes", "constant"]
     for name, scores in found["scores"].items():
         assert scores == pytest.approx(saved["scores"][name], abs=0.01)
     assert (workdir / "report/test.png").exists()

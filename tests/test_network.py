@@ -13,7 +13,7 @@ from llmperf.core import Launch
 from llmperf.data.split import merge_families, split_families
 from llmperf.model.base import add_adapter, load_base
 from llmperf.model.network import Network, shorten
-from llmperf.model.prompt import NUMBERS, compact, launch_prompt
+from llmperf.model.prompt import NUMBERS, launch_prompt
 from llmperf.model.regression import Regression
 from llmperf.model.scoring import score
 
@@ -21,7 +21,7 @@ from llmperf.model.scoring import score
 def prompt_of(source, gsize, lsize=64, args=None):
     kernel = parse(source).select(None)
     call, _ = resolve(kernel, Launch.of(gsize, lsize), args)
-    return launch_prompt(compact(kernel.excerpt), kernel, call.launch, call.arguments)
+    return launch_prompt(kernel, call)
 
 
 def network_of(name):

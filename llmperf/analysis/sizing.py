@@ -16,6 +16,8 @@ from llmperf.errors import LaunchError
 
 # An index that reaches this far past the launch's own sizes has overflowed or is unknown.
 _UNBOUNDED_ELEMENTS = 2**31 - 1024
+# The longest mean row of a sparse matrix whose offsets are generated.
+_MAX_STEP = 1024
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,19 @@ def _contents(outline: Outline, position: int, launch: Launch, rng: random.Rando
     return buffer
 
 
+def _with_data(parameter: Parameter, given: Buffer, made: Buffer) -> Buffer:
+    """Real offsets are summed up by their mean rise, which is the mean trips of their loop."""
+    rise = (given.high - given.low) * parameter.size_bytes / given.size_bytes
+    return replace(given, read=made.read, step=made.step and max(1, math.ceil(rise)))
+
+
 def _loaded(parameter: Parameter, buffer: Buffer, offset: Interval) -> Interval:
     if not (limit := _integer_max(parameter)):
         return FLOAT_RANGE if buffer.data is None else ANY
     if buffer.step:
         low, high = (end / parameter.size_bytes * buffer.step for end in offset)
-        return max(low, 0), min(high + buffer.step - 1, limit)
+        most = limit if buffer.data is None else buffer.high - 1
+        return min(max(low, 0), most), min(high + buffer.step - 1, most)
     return buffer.low, min(buffer.high - 1, limit)
 
 
@@ -106,7 +115,7 @@ def complete(
             made = _contents(outline, position, launch, rng)
             if isinstance(argument, Buffer):
                 own = replace(made, size_bytes=argument.size_bytes)
-                made = own if argument.data is None else replace(argument, read=made.read)
+                made = own if argument.data is None else _with_data(parameter, argument, made)
             buffers[position] = made
         elif argument is None:
             arguments[position] = _by_value(kernel, position, scalars)
@@ -150,6 +159,9 @@ def _fit_indices(
     fixed = [
         a for a in outline.accesses if a.parameter is not None and buffers[a.parameter].size_bytes
     ]
+    for source in {s for access in fixed for s in outline.sources(access.end, "load")}:
+        if buffers[source].step and buffers[source].data is None:
+            buffers[source] = replace(buffers[source], step=_MAX_STEP)  # so as to fill them, too
     for access in fixed:
         assert access.parameter is not None
         room = buffers[access.parameter].size_bytes
@@ -160,6 +172,6 @@ def _fit_indices(
                 )[access.end][1]
                 if not room < end < math.inf:
                     break
-                share = min(room / end, 0.9)
+                share = min(room / end, 0.99)
                 step, high = int(index.step * share), max(int(index.high * share), 1)
                 buffers[source] = replace(index, low=0, high=high, step=index.step and max(step, 1))

@@ -1,12 +1,18 @@
 """The JSON file that makes a folder a model: all that predicting needs, apart from weights."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import numpy as np
 
 from llmperf.devices import Device
 from llmperf.errors import ModelError, first_line
 from llmperf.files import read_versioned, write_json
-from llmperf.model.regression import Regression
+from llmperf.model.adjustment import NONE, Adjustment
+from llmperf.model.examples import numbers
+from llmperf.model.prompt import Prompt
+from llmperf.model.regression import Floats, Regression
 
 FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 1
 
@@ -22,10 +28,21 @@ class Card:
     regression: Regression  # on all of a prompt's numbers; the network corrects it
     sizes_baseline: Regression
     constant_ns: float
+    adjustments: dict[str, Adjustment]  # by a training kernel's code
     log_half_width: float  # of the 80% interval
+    adjusted_log_half_width: float  # of that for a kernel with an adjustment
     item_range: tuple[int, int]  # the least and most work-items that it was trained on
     families: dict[str, list[str]]  # by part of the split
     codes: dict[str, list[str]]  # digests of the kernels in each part
+
+    def finish(self, prompts: Sequence[Prompt], log_work: Floats) -> tuple[Floats, Floats]:
+        """From the network's output to log times, and their intervals' half widths."""
+        log_ns, half_widths = np.empty(len(prompts)), np.empty(len(prompts))
+        for i, prompt in enumerate(prompts):
+            own = self.adjustments.get(prompt.code)
+            log_ns[i] = (own or NONE).log_time(self.regression, numbers([prompt]), log_work[i])[0]
+            half_widths[i] = self.adjusted_log_half_width if own else self.log_half_width
+        return log_ns, half_widths
 
     def write(self, folder: Path) -> None:
         write_json(folder / FILE, {"format": FORMAT, "version": VERSION, **asdict(self)})
@@ -48,6 +65,9 @@ class Card:
             parts = {name: record[name] for name in cls.__dataclass_fields__}
             parts["device"] = Device.from_json(parts["device"])
             parts["item_range"] = tuple(parts["item_range"])
+            parts["adjustments"] = {
+                k: Adjustment.from_json(v) for k, v in record["adjustments"].items()
+            }
             for name in ("regression", "sizes_baseline"):
                 parts[name] = Regression.from_json(parts[name])
         except (AttributeError, KeyError, TypeError, ValueError) as cause:

@@ -26,7 +26,7 @@ def select(examples: Sequence[Example], card: Card, split: str) -> list[Example]
 
     def families(part: str) -> set[str]:
         names, codes = set(card.families[part]), set(card.codes[part])
-        return {e.family for e in examples if e.family in names or e.code in codes}
+        return {e.family for e in examples if e.family in names or e.prompt.code in codes}
 
     trained, validated = families("train"), families("validation")
     unseen = {example.family for example in examples} - trained - validated
@@ -49,9 +49,10 @@ def by_kernel(examples: Sequence[Example]) -> dict[tuple[str, str], list[int]]:
 
 def evaluate(network: Network, card: Card, examples: Sequence[Example], split: str) -> Evaluation:
     prompts, measured = [e.prompt for e in examples], np.exp(log_times(examples))
+    log_ns, half_widths = card.finish(prompts, network.log_work(prompts))
     predicted = {
-        "model": np.exp(network.log_times(prompts)),
-        "without_llm": np.exp(card.regression.log_time(numbers(prompts))),
+        "model": np.exp(log_ns),
+        "regression": np.exp(card.regression.log_time(numbers(prompts))),
         "sizes": np.exp(card.sizes_baseline.log_time(numbers(prompts))),
         "constant": np.full(len(examples), card.constant_ns),
     }
@@ -68,7 +69,7 @@ def evaluate(network: Network, card: Card, examples: Sequence[Example], split: s
         "kernels": len(kernels),
         "rows": len(examples),
         "scores": {name: score(ns.tolist(), measured.tolist()) for name, ns in predicted.items()},
-        "interval_coverage": float((misses <= card.log_half_width).mean()),
+        "interval_coverage": float((misses <= half_widths).mean()),
         "spearman_within_kernels": float(np.median(within)) if within else None,
     }
     return Evaluation(examples, predicted, metrics)

@@ -14,7 +14,6 @@ from llmperf.model.regression import Floats
 class Example:
     family: str
     kernel: str
-    code: str  # a digest of the kernel's code, whatever its name, file, layout and comments
     launch: Launch
     prompt: Prompt
     time_ns: float

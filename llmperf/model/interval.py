@@ -1,4 +1,4 @@
-"""How wide the 80% interval must be for a kernel that the model has not seen."""
+"""How wide the 80% interval must be."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
 
 
 def log_half_width(training: Sequence[Example], validation_errors: Floats) -> float:
-    """From the model's errors on validation families, and the regression's out of fold.
+    """For new kernels: from the model's validation errors, and the regression's out of fold.
 
     A few validation families can all be easy, and they chose the checkpoint. The regression that
     the model starts from can be tried on every training family, at no cost.
@@ -35,5 +35,12 @@ def log_half_width(training: Sequence[Example], validation_errors: Floats) -> fl
     errors = [validation_errors]
     if len({example.family for example in training}) > 1:
         errors.append(_out_of_fold_errors(training))
-    pooled = np.abs(np.concatenate(errors))
-    return float(np.quantile(pooled, _COVERAGE)) if len(pooled) else _UNKNOWN_HALF_WIDTH
+    return covering(np.concatenate(errors))
+
+
+def covering(log_errors: Floats) -> float:
+    return (
+        float(np.quantile(np.abs(log_errors), _COVERAGE))
+        if len(log_errors)
+        else _UNKNOWN_HALF_WIDTH
+    )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from llmperf.model.encoding import can_share, encode_apart, encode_shared
+from llmperf.model.examples import numbers
 from llmperf.model.prompt import NUMBERS, Prompt
 from llmperf.model.regression import Floats, Regression
 
@@ -79,29 +80,30 @@ class Network(nn.Module):
     def states(self, prompts: Sequence[Prompt]) -> Tensor:
         """For prompts of one source, its mean state beside each suffix's last: [n, 2 x width]."""
         source = self._embed(prompts[0].source, self._max_source_tokens, is_start=True)
-        standard = self.regression.standardise(np.array([p.numbers for p in prompts]))
+        standard = self.regression.standardise(numbers(prompts))
         projected = self.head.projection(self._tensor(standard)).to(source.dtype)
         suffixes = []
-        for prompt, numbers in zip(prompts, projected, strict=True):
+        for prompt, own in zip(prompts, projected, strict=True):
             suffix = self._embed(prompt.suffix, self._max_suffix_tokens, is_start=False)
-            suffixes.append(torch.cat([suffix[:-1], suffix[-1:] + numbers]))
+            suffixes.append(torch.cat([suffix[:-1], suffix[-1:] + own]))
         encode = encode_shared if self.shares_encoding else encode_apart
         source_states, lasts = encode(self._decoder, source, suffixes)
         return torch.cat([source_states.float().mean(0).expand_as(lasts), lasts.float()], 1)
 
     def forward(self, prompts: Sequence[Prompt]) -> Tensor:
-        """Log nanoseconds for prompts of one source."""
+        """Log nanoseconds of work, without the fixed cost, for prompts of one source."""
         head, states = self.head, self.states(prompts)
         with torch.autocast(states.device.type, enabled=False):
-            correction = head.readout((states - head.centre) / head.spread)[:, 0]
-        log_work = self.regression.log_work(np.array([p.numbers for p in prompts]))
-        fixed = torch.full_like(correction, self.regression.log_fixed_ns)
-        return torch.logaddexp(fixed, self._tensor(log_work) + correction)
+            correction: Tensor = head.readout((states - head.centre) / head.spread)[:, 0]
+        return correction + self._tensor(self.regression.log_work(numbers(prompts)))
 
     @torch.no_grad()
-    def log_times(self, prompts: Sequence[Prompt]) -> Floats:
-        """For any prompts; each source is encoded once."""
+    def log_work(self, prompts: Sequence[Prompt]) -> Floats:
+        """The same for any prompts; each source is encoded once."""
         found = np.empty(len(prompts))
         for positions in by_source(prompts):
             found[positions] = self([prompts[i] for i in positions]).cpu().numpy()
         return found
+
+    def log_times(self, prompts: Sequence[Prompt]) -> Floats:
+        return np.logaddexp(self.regression.log_fixed_ns, self.log_work(prompts))

@@ -38,11 +38,16 @@ class Predictor:
         with _lock:
             if self._network is None:
                 self._network = read_network(self._folder, self.card)
-            log_times = self._network.log_times([q.prompt for q in questions])
-        return [self._prediction(q, t, notes) for q, t in zip(questions, log_times, strict=True)]
+            prompts = [asked.prompt for asked in questions]
+            found = zip(
+                questions, *self.card.finish(prompts, self._network.log_work(prompts)), strict=True
+            )
+        return [self._prediction(asked, log_ns, width, notes) for asked, log_ns, width in found]
 
-    def _prediction(self, asked: Question, log_ns: float, notes: tuple[str, ...]) -> Prediction:
-        half_width = self.card.log_half_width * (_TEXT_ONLY_WIDENING if asked.is_text_only else 1)
+    def _prediction(
+        self, asked: Question, log_ns: float, half_width: float, notes: tuple[str, ...]
+    ) -> Prediction:
+        half_width *= _TEXT_ONLY_WIDENING if asked.is_text_only else 1
         time_ns = math.exp(log_ns)
         if asked.known_ns is not None:
             time_ns, half_width = asked.known_ns, _REPEAT_HALF_WIDTH

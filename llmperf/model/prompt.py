@@ -2,19 +2,20 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from llmperf.analysis.sizing import Call
 from llmperf.analysis.unit import Kernel
-from llmperf.arguments import Argument, Buffer, buffer_bytes
+from llmperf.arguments import Buffer, buffer_bytes
 from llmperf.core import Launch
+from llmperf.harness.plan import digest
 
-# Base-2 logarithms all. The first six are the launch's sizes; the last five need its arguments.
+# Base-2 logarithms all. The first six are the launch's sizes; the last four need its arguments.
 NUMBERS = (
     *("items", "gsize_y", "gsize_z", "group_items", "lsize_y", "lsize_z"),
     "source_symbols",
-    *("bytes_per_item", "buffers", "local_bytes", "count_product", "largest_count"),
+    *("bytes_per_item", "buffers", "local_bytes", "loop_trips"),
 )
 SIZE_NUMBERS = 6
 _COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
@@ -25,6 +26,7 @@ class Prompt:
     source: str  # the same for all of a kernel's launches
     suffix: str
     numbers: tuple[float, ...]  # NaN where unknown
+    code: str = ""  # a digest of the kernel, whatever its name, file, layout and comments
 
 
 @lru_cache(64)
@@ -73,28 +75,27 @@ def text_prompt(source: str, launch: Launch) -> Prompt:
     return Prompt(source, f"\nargs{sizes}", (*numbers, *unknown))
 
 
-def launch_prompt(
-    source: str, kernel: Kernel, launch: Launch, arguments: Sequence[Argument]
-) -> Prompt:
-    """`source` is the kernel's compact excerpt. Buffers are told by their length in elements."""
-    words, counts = [], []
-    for parameter, argument in zip(kernel.parameters, arguments, strict=True):
+@lru_cache(64)
+def _code(source: str, name: str) -> str:
+    return digest(source.replace(f" {name}(", "("))
+
+
+def launch_prompt(kernel: Kernel, call: Call) -> Prompt:
+    """Buffers are told by their length in elements."""
+    source, launch, words = compact(kernel.excerpt), call.launch, []
+    for parameter, argument in zip(kernel.parameters, call.arguments, strict=True):
         if isinstance(argument, Buffer):
             words.append(_rounded(argument.size_bytes // parameter.size_bytes))
         elif isinstance(argument, bytes) or not parameter.fields:
             words.append("_")
         else:
             words.append(_rounded(argument))
-            # An integer well below the launch's own sizes is likely a loop's trips. A large one
-            # is as likely a seed, and if it is a length the buffers show it.
-            is_extent = any(
-                0.9 * size <= argument <= size for size in (*launch.gsize, launch.items)
-            )
-            if parameter.fields[0].is_integer and 1 < argument <= 4096 and not is_extent:
-                counts.append(math.log2(argument))
     sizes, numbers = _without_arguments(source, launch)
-    buffers = buffer_bytes(kernel.parameters, arguments, "global", "constant")
-    local = kernel.static_local_bytes + sum(buffer_bytes(kernel.parameters, arguments, "local"))
+    buffers = buffer_bytes(kernel.parameters, call.arguments, "global", "constant")
+    local = kernel.static_local_bytes + sum(
+        buffer_bytes(kernel.parameters, call.arguments, "local")
+    )
     numbers += [math.log2(1 + n) for n in (sum(buffers) / launch.items, len(buffers), local)]
-    numbers += [sum(counts), max(counts, default=0)]
-    return Prompt(source, f"\nargs {','.join(words)}{sizes}", tuple(numbers))
+    numbers.append(math.log2(call.effort / launch.items))
+    suffix = f"\nargs {','.join(words)}{sizes}"
+    return Prompt(source, suffix, tuple(numbers), _code(source, kernel.name))

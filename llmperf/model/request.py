@@ -14,7 +14,7 @@ from llmperf.arguments import buffer_bytes
 from llmperf.core import Launch, Measurement, checked_defines, format_sizes
 from llmperf.errors import LaunchError, ModelError, SourceError
 from llmperf.model.card import Card
-from llmperf.model.prompt import Prompt, compact, launch_prompt, text_prompt
+from llmperf.model.prompt import Prompt, launch_prompt, text_prompt
 
 _CUDA = re.compile(r"\b__global__\b")
 _OPENCL = re.compile(r"\b(__kernel|kernel|get_global_id|get_local_id)\b")
@@ -111,11 +111,11 @@ def _question(
         card.device.check(
             call.launch, local + chosen.static_local_bytes + int(local_bytes), largest
         )
-        prompt = launch_prompt(compact(chosen.excerpt), chosen, call.launch, call.arguments)
+        prompt = launch_prompt(chosen, call)
     fewest, most = card.item_range
     if not fewest / _FAR <= launch.items <= most * _FAR:
         notes.append(f"The model has seen only launches of {fewest} to {most} work-items.")
-    if not card.families["validation"]:
+    if not card.families["validation"] and prompt.code not in card.adjustments:
         notes.append("The model was never tried on an unseen kernel, so its interval is a guess.")
     return Question(prompt, tuple(notes), bool(problem), known_ns)
 

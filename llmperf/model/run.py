@@ -14,10 +14,11 @@ from llmperf.devices import Device
 from llmperf.errors import ModelError
 from llmperf.harness.plan import digest
 from llmperf.model import card, checkpoint
+from llmperf.model.adjustment import fit_adjustments
 from llmperf.model.base import add_adapter, load_base, locate
 from llmperf.model.card import Card
 from llmperf.model.examples import Example, log_times, numbers
-from llmperf.model.interval import log_half_width
+from llmperf.model.interval import covering, log_half_width
 from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
 from llmperf.model.prompt import SIZE_NUMBERS
@@ -41,7 +42,10 @@ class Run:
         families = (example.family for example in examples)
         part_of = split_families(families, data.validation, data.test, data.split_seed)
         parts = {part: [e for e in examples if part_of[e.family] == part] for part in PARTS}
-        rows = {part: [(e.code, e.prompt.suffix, e.time_ns) for e in parts[part]] for part in PARTS}
+        rows = {
+            part: [(e.prompt.code, e.prompt.suffix, e.time_ns) for e in parts[part]]
+            for part in PARTS
+        }
         settings = [config.seed, asdict(config.model), asdict(config.train)]
         return cls(config, device, parts, digest([settings, rows]))
 
@@ -81,10 +85,10 @@ class Run:
         return network, trainer
 
     def describe(self, network: Network) -> Card:
-        training, validation, model = (
-            self.parts["train"],
-            self.parts["validation"],
-            self.config.model,
+        training, validation = self.parts["train"], self.parts["validation"]
+        model, prompts = self.config.model, [example.prompt for example in training]
+        adjustments, adjusted_errors = fit_adjustments(
+            network.regression, prompts, network.log_work(prompts), log_times(training)
         )
         errors = network.log_times([e.prompt for e in validation]) - log_times(validation)
         items = [example.launch.items for example in training]
@@ -98,10 +102,14 @@ class Run:
             regression=network.regression,
             sizes_baseline=self._fit(SIZE_NUMBERS),
             constant_ns=float(np.exp(np.median(log_times(training)))),
+            adjustments=adjustments,
             log_half_width=log_half_width(training, errors),
+            adjusted_log_half_width=covering(adjusted_errors),
             item_range=(min(items), max(items)),
             families={part: sorted({e.family for e in rows}) for part, rows in self.parts.items()},
-            codes={part: sorted({e.code for e in rows}) for part, rows in self.parts.items()},
+            codes={
+                part: sorted({e.prompt.code for e in rows}) for part, rows in self.parts.items()
+            },
         )
 
     def _fit(self, columns: int | None) -> Regression:

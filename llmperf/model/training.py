@@ -63,7 +63,8 @@ def _rate(step: int, steps: int) -> float:
     return min((step + 1) / warmup, (steps - step) / max(1, steps - warmup))
 
 
-def _loss(predicted: torch.Tensor, examples: Sequence[Example]) -> torch.Tensor:
+def _loss(network: Network, log_work: torch.Tensor, examples: Sequence[Example]) -> torch.Tensor:
+    predicted = torch.logaddexp(log_work, log_work.new_tensor(network.regression.log_fixed_ns))
     return smooth_l1_loss(predicted, predicted.new_tensor(log_times(examples)), beta=_HUBER)
 
 
@@ -79,8 +80,8 @@ def _scale_head(network: Network, steps: Sequence[list[Pack]]) -> None:
 
 
 def _validation_loss(network: Network, examples: Sequence[Example]) -> float:
-    predicted = network.log_times([example.prompt for example in examples])
-    return _loss(torch.from_numpy(predicted), examples).item()
+    log_work = network.log_work([example.prompt for example in examples])
+    return _loss(network, torch.from_numpy(log_work), examples).item()
 
 
 class Trainer:
@@ -128,7 +129,8 @@ class Trainer:
         total = 0.0
         for pack in packs:
             with self._accelerator.autocast():
-                loss = _loss(self._network([example.prompt for example in pack]), pack) / len(packs)
+                log_work = self._network([example.prompt for example in pack])
+            loss = _loss(self._network, log_work, pack) / len(packs)
             self._accelerator.backward(loss)
             total += loss.item()
         if not math.isfinite(total):

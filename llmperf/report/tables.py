@@ -8,7 +8,7 @@ from llmperf.model.evaluation import Evaluation, by_kernel
 
 NAMES = {
     "model": "model",
-    "without_llm": "model without its LLM",
+    "regression": "regression on all numbers",
     "sizes": "regression on sizes",
     "constant": "constant",
 }
