@@ -32,7 +32,13 @@ class Parameter:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Parameter":
-        return cls(**{**record, "fields": tuple(Field(**f) for f in record["fields"])})
+        fields = tuple(
+            Field(f["name"], int(f["offset"]), f["dtype"], int(f["count"]))
+            for f in record["fields"]
+        )
+        return cls(
+            record["name"], record["type"], record["space"], int(record["size_bytes"]), fields
+        )
 
     @property
     def is_pointer(self) -> bool:
@@ -76,8 +82,10 @@ def from_json(record: Any) -> Argument:
         return record
     if "raw" in record:
         return bytes.fromhex(record["raw"])
-    fill = {key: record[key] for key in ("low", "high", "step", "read") if key in record}
-    return Buffer(int(record["bytes"]), **fill)
+    fill: dict[str, Any] = {
+        key: int(record[key]) for key in ("low", "high", "step") if key in record
+    }
+    return Buffer(int(record["bytes"]), read=bool(record.get("read", True)), **fill)
 
 
 def buffer_bytes(

@@ -5,11 +5,11 @@ from pathlib import Path
 from llmperf.cli.console import emit, note
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
-from llmperf.core import checked_defines
+from llmperf.core import checked_defines, counted
 from llmperf.errors import ConfigError
-from llmperf.files import locked
+from llmperf.files import locked, user_path
 from llmperf.harness.bench import Bench
-from llmperf.harness.plan import Plan
+from llmperf.harness.plan import FILE, Plan
 from llmperf.resources import bundled
 
 
@@ -17,7 +17,7 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
     from llmperf.analysis.frontend import checked_folders
     from llmperf.corpus.planner import Sampling, kernel_files, make_plan
 
-    source = Path(config.source).expanduser() if config.source else bundled("kernels")
+    source = user_path(config.source) if config.source else bundled("kernels")
     files, launches = kernel_files(source), config.launches
     defines, include_dirs = checked_defines(config.defines), checked_folders(config.include_dirs)
     sampling = Sampling(
@@ -28,31 +28,36 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
         launches.memory_mb << 20,
         launches.target_ms,
         config.seed,
+        config.args,
     )
-    note(f"Planning launches for {len(files)} file{'s' * (len(files) > 1)}")
+    note(f"Planning launches for {counted(len(files), 'file')}")
     return make_plan(
         files, source if source.is_dir() else source.parent, defines, include_dirs, sampling
     )
 
 
 def _collect(config: Config, as_json: bool) -> None:
-    from llmperf.cli.running import PLAN_FILE, run_and_report
+    from llmperf.cli.running import run_and_report
 
-    if config.plan and (config.source or config.defines or config.include_dirs):
+    if config.plan and (config.source or config.defines or config.args or config.include_dirs):
         raise ConfigError("A plan holds its own source: give plan or source, not both.")
     out = Path(str(config.out))
     bench = Bench(config.device) if config.run else None
-    plan = Plan.read(Path(config.plan).expanduser()) if config.plan else _plan(config, bench)
+    plan = Plan.read(user_path(config.plan)) if config.plan else _plan(config, bench)
     if bench is not None:
         run_and_report(plan, bench, out, config.timing, as_json)
         return
     with locked(out):
-        plan.write(out / PLAN_FILE)
+        plan.write(out / FILE)
     for refusal in plan.refusals:
         note(f"{refusal.status}: {refusal.file}: {refusal.reason}")
     kernels, launches = len(plan.entries), sum(len(entry.trials) for entry in plan.entries)
-    record = {"plan": str(out / PLAN_FILE), "kernels": kernels, "launches": launches}
-    emit(record, f"Planned {launches} launches of {kernels} kernels in {out / PLAN_FILE}", as_json)
+    record = {"plan": str(out / FILE), "kernels": kernels, "launches": launches}
+    emit(
+        record,
+        f"Planned {launches} launches of {counted(kernels, 'kernel')} in {out / FILE}",
+        as_json,
+    )
 
 
 if __name__ == "__main__":
@@ -64,6 +69,7 @@ if __name__ == "__main__":
             (
                 "source",
                 "defines",
+                "args",
                 "include_dirs",
                 "device",
                 "plan",

@@ -53,6 +53,7 @@ class TimingConfig:
     noise: float = _setting(0.02, "stop once the median is this certain", _between(0.0001, 1))
     budget_s: float = _setting(0.1, "or after sampling a launch this long", _between(0.001, 3600))
     timeout_s: float = _setting(10.0, "a run that takes longer has hung", _between(1, 86_400))
+    retry: bool = _setting(False, "run again the launches that failed before")
     max_minutes: float | None = _setting(None, "stop, resumably, after this long", _POSITIVE)
 
 
@@ -67,6 +68,7 @@ class DataConfig:
 @dataclass
 class ModelConfig:
     name: str = _setting("???", "hub name or folder of a causal language model", _PATH)
+    revision: str | None = _setting(None, "its branch or commit on the hub; null for main")
     layers: int | None = _setting(None, "use only its first layers; null for all", _POSITIVE)
     max_source_tokens: int = _setting(768, "longer source is shortened", _between(16, 1 << 17))
     lora_rank: int = _setting(8, "rank of the adapter", _between(1, 1024))
@@ -91,6 +93,7 @@ class Config:
         None, "a .cl file or a folder; null for the bundled kernels", _PATH
     )
     defines: dict[str, Any] = _setting({}, "macros, as defines.TILE=8")
+    args: dict[str, Any] = _setting({}, "fix a scalar in each kernel that has it, as args.K=64")
     include_dirs: list[str] = _setting([], "folders of headers, beside each file's own")
     device: str | None = _setting(
         None, "OpenCL device: a number, a name, gpu or cpu; null for the first"

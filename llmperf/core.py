@@ -25,6 +25,10 @@ def format_time(time_ns: float) -> str:
     return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:.0f} s"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun if count == 1 else re.sub('y$', 'ie', noun) + 's'}"
+
+
 def format_sizes(sizes: Iterable[int] | None) -> str:
     return "auto" if sizes is None else "x".join(map(str, sizes))
 

@@ -8,6 +8,9 @@ from typing import Any
 from llmperf.core import Launch, Sizes, format_sizes
 from llmperf.errors import LaunchError
 
+# Words that make another product of the name before them: an RTX 4070 Ti is no RTX 4070.
+_VARIANTS = {"ti", "super", "xt", "xtx", "gre", "laptop"}
+
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", re.sub(r"\((r|tm)\)", "", name.lower()))
@@ -29,7 +32,7 @@ class Device:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Device":
-        known = {f.name: record[f.name] for f in fields(cls)}
+        known = {f.name: record[f.name] for f in fields(cls) if f.name in record}
         return cls(**{**known, "max_lsize": tuple(record["max_lsize"])})
 
     @property
@@ -47,7 +50,8 @@ class Device:
         """Whether `query` is whole words of the name, however spaced: "rtx4090", not "A10"."""
         wanted = "".join(_words(query))
         words = [*self.slug.split("-"), self.kind, *_words(self.platform)]
-        runs = ("".join(words[a:b]) for b in range(len(words) + 1) for a in range(b))
+        ends = (b for b in range(len(words) + 1) if not _VARIANTS & set(words[b : b + 1]))
+        runs = ("".join(words[a:b]) for b in ends for a in range(b))
         return wanted in runs
 
     def check(self, launch: Launch, local_bytes: int, largest_buffer_bytes: int = 0) -> None:

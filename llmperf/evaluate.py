@@ -6,14 +6,14 @@ from llmperf.cli.console import emit
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.errors import DataError
-from llmperf.files import write_json
+from llmperf.files import user_path, write_json
 
 
 def _evaluate(config: Config, as_json: bool) -> None:
     from llmperf.data.inventory import timed_devices
     from llmperf.model.card import Card
 
-    dataset, folder = Path(config.dataset).expanduser(), Path(config.checkpoint).expanduser()
+    dataset, folder = user_path(config.dataset), user_path(config.checkpoint)
     slugs, card = [device.slug for device in timed_devices(dataset)], Card.read(folder)
     if card.device.slug not in slugs:
         raise DataError(
@@ -21,6 +21,7 @@ def _evaluate(config: Config, as_json: bool) -> None:
             f"{', '.join(slugs)}: use a data set of the model's device."
         )
 
+    from llmperf.model.base import enough_memory
     from llmperf.model.evaluation import evaluate, select
     from llmperf.model.loading import load_examples
     from llmperf.model.weights import read_network
@@ -28,7 +29,8 @@ def _evaluate(config: Config, as_json: bool) -> None:
     from llmperf.report.tables import launches_table, scores_table
 
     examples = select(load_examples(dataset, card.device), card, config.split)
-    result = evaluate(read_network(folder, card), card, examples, config.split)
+    with enough_memory():
+        result = evaluate(read_network(folder, card), card, examples, config.split)
     if config.out:
         write_json(Path(config.out) / f"{config.split}.json", result.metrics)
         plot_predictions(result, Path(config.out) / f"{config.split}.png")

@@ -20,6 +20,11 @@ _MARKS = (
 )
 
 
+def user_path(path: "str | os.PathLike[str]") -> Path:
+    """With `~` expanded; unlike pathlib's way, an unknown `~name` stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def clean_text(text: str) -> str:
     """Without a byte-order mark or DOS end-of-file mark, and with Unix line ends."""
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
@@ -57,7 +62,7 @@ def read_versioned(path: Path, kind: str, version: int, error: type[LlmperfError
         raise error(f"{path} is not an {kind} file: check the path.")
     if record.get("version") not in range(1, version + 1):
         raise error(
-            f"{path} has format version {record.get('version')} and this release reads up to "
+            f"{path} has format version {record.get('version')!r} and this release reads up to "
             f"{version}: upgrade llmperf."
         )
     return record

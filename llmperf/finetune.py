@@ -9,8 +9,9 @@ import yaml
 from llmperf.cli.console import Progress, emit, note
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
+from llmperf.core import counted
 from llmperf.errors import ModelError
-from llmperf.files import locked, read_versioned, write_json, write_text
+from llmperf.files import locked, read_versioned, user_path, write_json, write_text
 
 if TYPE_CHECKING:
     from llmperf.model.run import Run
@@ -57,15 +58,21 @@ def _train(job: "Run", out: Path) -> dict[str, Any]:
 def _finetune(config: Config, as_json: bool) -> None:
     from llmperf.data.inventory import choose_device, timed_devices
 
-    dataset, out = Path(config.dataset).expanduser(), Path(str(config.out))
-    device = choose_device(timed_devices(dataset), config.data.device)
+    dataset, out = user_path(config.dataset), Path(str(config.out))
+    devices = timed_devices(dataset)
+    device = choose_device(devices, config.data.device)
+    if len(setups := {str(d) for d in devices if d.slug == device.slug}) > 1:
+        note(f"warning: the rows mix times that may not be comparable: {'; '.join(sorted(setups))}")
 
+    from llmperf.model.base import enough_memory
     from llmperf.model.run import Run
     from llmperf.report.tables import scores_table
 
     job = Run.prepare(config, dataset, device)
     for part, rows in job.parts.items():
-        note(f"{part}: {len({row.family for row in rows})} families, {len(rows)} launches")
+        note(
+            f"{part}: {counted(len({row.family for row in rows}), 'family')}, {len(rows)} launches"
+        )
     if not job.parts["validation"]:
         note("warning: no family is held out, so nothing shows how the model does on new kernels.")
     with locked(out):
@@ -73,7 +80,8 @@ def _finetune(config: Config, as_json: bool) -> None:
             note(f"{out} already holds this very run.")
             metrics = read_versioned(out / _METRICS, _METRICS_FORMAT, 1, ModelError)
         else:
-            metrics = _train(job, out)
+            with enough_memory():
+                metrics = _train(job, out)
     scored = {part: metrics[part] for part in job.parts if part in metrics}
     table = scores_table(next(iter(scored.values())))
     emit({"model": str(out), **scored}, f"{table}\nThe model is in {out}", as_json)

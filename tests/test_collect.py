@@ -153,3 +153,31 @@ def test_full_parts_are_closed(tmp_path, monkeypatch):
         rows.flush()
     assert sorted(pd.read_parquet(tmp_path).family) == list("abcdefgh")
     assert len(store.parts(tmp_path)) == 4
+
+
+def test_an_edit_sets_the_old_rows_aside(tmp_path):
+    args, out = ["source=src", "out=data", "args.a=2", *FEW], tmp_path / "data"
+    edited = SAXPY.replace("+=", "-=")
+    write_kernels(tmp_path, {"a.cl": SAXPY, "b.cl": SAXPY.replace("x[i]", "foo"), "c.cl": SAXPY})
+    run("llmperf.collect", *args, cwd=tmp_path)
+    before = assert_complete(out)
+    write_kernels(tmp_path, {"a.cl": edited, "b.cl": SAXPY.replace("x[i]", "bar")})
+    assert "'bar'" in run("llmperf.collect", *args, cwd=tmp_path).stdout
+    after = assert_complete(out)
+    assert set(after.query("family == 'a'").source) == {edited}
+    assert set(after.query("family == 'c'").measured_at) == set(
+        before.query("family == 'c'").measured_at
+    )
+    assert set(pd.read_parquet(out / store.SUPERSEDED).id) == set(before.query("family != 'c'").id)
+
+
+def test_failed_launches_run_again_only_when_asked(tmp_path):
+    write_kernels(tmp_path, {"a.cl": SAXPY})
+    args, out = ["source=src", "out=data", "launches.target_ms=500", *FEW], tmp_path / "data"
+    run("llmperf.collect", *args, cwd=tmp_path)
+    rows = pd.read_parquet(part := store.parts(out)[0])
+    rows.loc[1, ["status", "reason", "time_ns"]] = "timeout", "The machine was busy.", None
+    rows.to_parquet(part)
+    assert "timing.retry=true" in run("llmperf.collect", *args, cwd=tmp_path).stdout
+    run("llmperf.collect", *args, "timing.retry=true", cwd=tmp_path)
+    assert set(assert_complete(out).status) == {"ok"}

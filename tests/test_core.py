@@ -77,6 +77,11 @@ def test_device_names(query, matches):
     assert GPU.answers_to(query) == matches
 
 
+def test_a_variant_is_another_device():
+    variant = replace(GPU, name="NVIDIA GeForce RTX 4070 Ti")
+    assert variant.answers_to("4070 ti") and not variant.answers_to("RTX 4070")
+
+
 def test_a_cpu_is_named_as_one():
     assert replace(GPU, name="Intel(R) Xeon(TM)", kind="cpu").slug == "cpu-intel-xeon"
 

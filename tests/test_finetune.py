@@ -47,6 +47,11 @@ def test_evaluate_repeats_the_runs_own_figures(workdir, model):
     assert (workdir / "report/test.png").exists()
 
 
+def test_only_training_kernels_get_an_adjustment(model):
+    card = Card.read(model)
+    assert card.adjustments and card.adjustments.keys() <= set(card.codes["train"])
+
+
 def test_a_renamed_copy_of_a_training_kernel_is_not_unseen(dataset, model, tmp_path):
     card, rows = Card.read(model), pd.read_parquet(dataset)
     copies = rows[rows.family == card.families["train"][0]].assign(family="copy")

@@ -4,6 +4,7 @@ import signal
 import statistics
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -58,15 +59,27 @@ def test_every_kind_of_argument_arrives_intact():
 
 
 def test_inputs_are_put_back_between_runs():
-    source = "kernel void k(global int *a) { if (a[0]++ > 5) a[1] = a[a[0] - 8] = 0; }"
-    found = llmperf.measure(source, 1, 1, args=[np.int32([5, 0])])  # a second run would go to a[-1]
-    assert len(found.samples_ns) >= 7
+    source = "kernel void k(global int *a) { if (a[0]++ > 5) a[-1] = 1; }"
+    assert len(llmperf.measure(source, 1, 1, args=[np.int32([5])]).samples_ns) >= 7
+    with pytest.raises(LlmperfError, match="before the start"):  # as a second run would
+        llmperf.measure(source, 1, 1, args=[np.int32([6])])
+
+
+def test_each_launch_has_its_own_need_of_local_memory():
+    source = """kernel void k(global int *a, local int *s) {
+        local int t[4096]; t[a[1]] = s[0] = 1; barrier(CLK_LOCAL_MEM_FENCE); a[0] = t[a[2]]; }"""
+    for is_too_much in (False, True, False):
+        args = {"s": {"bytes": Bench().device.local_mem_bytes if is_too_much else 256}}
+        with pytest.raises(LlmperfError, match="local memory") if is_too_much else nullcontext():
+            llmperf.measure(source, 1, 1, args=args)
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
         ("b[i + 1] = 1;", "wrote up to 4 bytes past the end of 'b'"),
+        ("b[i + 1] = a[i + 1];", "past the end of 'b'"),
+        ("b[i + 1] = fmax(b[i + 1], 0);", "past the end of 'b'"),
         ("b[i - 2] = 0;", "wrote up to 8 bytes before the start of 'b'"),
         ("b[i] = a[i + 1];", "depend on memory just outside"),
         ("b[i] = a[i + 100000000];", "inside its buffers|indices"),

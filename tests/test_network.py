@@ -11,6 +11,7 @@ from llmperf.analysis.binding import resolve
 from llmperf.analysis.frontend import parse
 from llmperf.core import Launch
 from llmperf.data.split import merge_families, split_families
+from llmperf.model.adjustment import fit_adjustments
 from llmperf.model.base import add_adapter, load_base
 from llmperf.model.network import Network, shorten
 from llmperf.model.prompt import NUMBERS, launch_prompt
@@ -99,6 +100,16 @@ def test_the_regression_finds_a_fixed_cost_and_a_rate():
     regression = Regression.fit(items, np.log(5000 + 0.5 * 2 ** items[:, 0]))
     predicted = np.exp(regression.log_time(np.array([[2.0], [26.0]])))
     np.testing.assert_allclose(predicted, [5002, 0.5 * 2**26], rtol=0.02)
+
+
+def test_an_adjustment_finds_what_the_network_missed():
+    prompts = [prompt_of(SAXPY, 64 << n) for n in range(18)]
+    base = Regression((8.0,) * len(NUMBERS), (4.0,) * len(NUMBERS), (0.0,) * len(NUMBERS), 0, 8.0)
+    log_work = np.log([64 << n for n in range(18)])
+    measured = np.logaddexp(8.0, log_work + math.log(7))
+    adjustments, errors = fit_adjustments(base, prompts, log_work, measured)
+    assert list(adjustments) == [prompts[0].code] and np.abs(errors).max() < 0.05
+    assert not fit_adjustments(base, prompts[:3], log_work[:3], measured[:3])[0]
 
 
 def test_scores_of_known_errors():

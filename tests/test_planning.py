@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmperf import LlmperfError
+from llmperf.analysis.groups import group_shape
 from llmperf.arguments import buffer_bytes
 from llmperf.core import Launch
-from llmperf.corpus.launches import arrange, band_groups, group_shape
+from llmperf.corpus.launches import arrange, band_groups
 from llmperf.corpus.planner import Sampling, kernel_files, make_plan
 from llmperf.harness.history import History
 from llmperf.harness.outcome import Status
@@ -147,3 +148,17 @@ def test_a_failing_kernel_is_given_up(earlier, skips):
     for status in earlier:
         history.note(trial(1), status, None)
     assert (history.objection(trial(1)) is not None) == skips
+
+
+def test_a_fixed_tile_sets_the_local_size_and_args_fix_a_scalar(tmp_path):
+    (tmp_path / "k.cl").write_text(
+        """kernel void k(global float *a, int rounds) {
+            local float tile[16][17];
+            int x = get_local_id(0), y = get_local_id(1);
+            for (int r = 0; r < rounds; r++) tile[y][x] = a[r];
+            a[0] = tile[x][y]; }"""
+    )
+    trials = plan_of(tmp_path, replace(SAMPLING, args={"rounds": 5})).entries[0].trials
+    assert {(trial.launch.lsize, trial.arguments[1]) for trial in trials} == {((16, 16), 5)}
+    with pytest.raises(LlmperfError, match="No kernel has an argument 'round'"):
+        plan_of(tmp_path, replace(SAMPLING, args={"round": 5}))

@@ -20,7 +20,7 @@ def test_a_prediction_has_its_interval_device_and_assumptions(model):
     assert found.device == llmperf.measure(SAXPY, 64).device
     assert found.warnings == (
         "Assumed lsize 256.",
-        "Assumed a=1.0, x[65536], y[65536], n=65536; set args to change that.",
+        "Assumed a=0.75, x[65536], y[65536], n=65536; set args to change that.",
     )
 
 
@@ -32,6 +32,20 @@ def test_predictions_grow_with_the_global_size(model):
     assert "has seen only launches of" in found[-1].warnings[-1]
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "if (i < n) for (int j = 0; j < n; j++)",
+        "for (int j = i; j < 1024 * n; j += get_global_size(0))",
+    ],
+)
+def test_predictions_grow_with_a_loops_trips(model, loop):
+    source = f"""kernel void k(global float *x, global float *y, int n) {{
+        int i = get_global_id(0); {loop} y[i] += x[j]; }}"""
+    few, many = (predict(source, 1024, 64, args={"n": n}, model=model) for n in (16, 1024))
+    assert many.time_ns > 5 * few.time_ns
+
+
 def test_predict_sees_a_row_as_training_did(dataset, model):
     card = Card.read(model)
     row = pd.read_parquet(dataset).query("kernel == 'sobel' and status == 'ok'").iloc[-1]
@@ -39,7 +53,8 @@ def test_predict_sees_a_row_as_training_did(dataset, model):
         e for e in load_examples(dataset, card.device)
         if (e.kernel, e.time_ns, e.launch.gsize) == ("sobel", row.time_ns, tuple(row.gsize))
     )  # fmt: skip
-    (expected,) = np.exp(read_network(model, card).log_times([example.prompt]))
+    log_work = read_network(model, card).log_work([example.prompt])
+    (expected,) = np.exp(card.finish([example.prompt], log_work)[0])
     found = predict(row.source, row.gsize, row.lsize, args=json.loads(row.args), model=model)
     assert found.time_ns == pytest.approx(expected)
 
@@ -84,7 +99,8 @@ def test_many_keeps_order_and_gives_errors_in_place(model):
     ],
 )
 def test_source_that_does_not_compile_is_read_as_text(model, source, cause):
-    found, usual = predict(source, 4096, 64, model=model), predict(SAXPY, 4096, 64, model=model)
+    unseen = SAXPY.replace("+=", "-=")
+    found, usual = predict(source, 4096, 64, model=model), predict(unseen, 4096, 64, model=model)
     assert "text alone" in found.warnings[0] and cause in found.warnings[0]
     assert found.high_ns / found.low_ns > usual.high_ns / usual.low_ns
 

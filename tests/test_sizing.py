@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmperf import LlmperfError
-from llmperf.analysis.binding import resolve
+from llmperf.analysis.binding import bind, resolve
 from llmperf.analysis.frontend import parse
 from llmperf.arguments import Buffer
 from llmperf.core import Launch
@@ -92,7 +92,7 @@ def test_a_radius_stays_small_though_compared_with_the_id():
 def test_a_struct_member_can_be_the_bound():
     before = "typedef struct { float f; int n; } P;"
     found = inferred("global int *a, P p", "if (i < p.n) a[i] = 1;", before=before)
-    assert found == {"a": 1024, "p": np.float32(1).tobytes() + np.int32(1024).tobytes()}
+    assert found == {"a": 1024, "p": np.float32(0.75).tobytes() + np.int32(1024).tobytes()}
 
 
 def test_given_values_and_arrays_decide_the_rest():
@@ -132,3 +132,55 @@ def test_helpers_that_multiply_fall_back_to_a_guess():
 def test_bad_arguments_are_explained(args, message):
     with pytest.raises(LlmperfError, match=message):
         resolve(parse(SAXPY).select(None), Launch.of(64, 64), args)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "global float *p = a + 8 * i, *end = p + 8; while (p < end) *p++ = 1;",
+        "int left = 8; a += 8 * i; while (left--) *a++ = 1;",
+        "for (int j = 0; j != 8; j++) a[8 * i + j] = 1;",
+        "a += 8 * i; while (*a > 1) a++;",
+    ],
+)
+def test_loops_of_other_shapes_get_room_enough(body):
+    assert 8192 <= inferred("global float *a", body)["a"] <= 2 * 8192
+
+
+def test_a_missing_length_comes_from_the_given_buffer():
+    guarded = "if (i < n) a[i] = 1;"
+    strided = "for (; i < n; i += get_global_size(0)) a[i] = 1;"
+    for body, length, n in ((guarded, 1000, 1000), (guarded, 5000, 1024), (strided, 5000, 5000)):
+        assert inferred("global float *a, int n", body, args={"a": np.ones(length)})["n"] == n
+
+
+def test_a_buffer_or_array_that_is_far_too_small_gets_a_warning():
+    source = """kernel void k(global int *a, local int *s) {
+        local int t[16]; int l = get_local_id(0); a[get_global_id(0)] = s[l] + t[l]; }"""
+    args = [{"bytes": 4096}, {"bytes": 64}]
+    _, notes = resolve(parse(source).select(None), Launch.of(1024, 64), args)
+    assert len(notes) == 2 and "array that the kernel declares" in notes[0]
+    assert notes[1] == "'s' may be too small: the launch seems to need 256 bytes."
+
+
+@pytest.mark.parametrize(
+    ("declaration", "given", "expected"),
+    [
+        ("global int *x", np.int32([1000, 2]).view(np.uint8), np.int32([1000, 2])),
+        ("global int *x", np.array([True, False]), np.int32([1, 0])),
+        ("global float3 *x", np.ones((2, 3)), np.float32([1, 1, 1, 0] * 2)),
+        ("S x", {"n": 5, "at": [1, 2]}, np.int32([5, 0, 1, 2])),
+        ("global int *x", np.array([2**40]), None),
+        ("global int *x", np.ones(2), None),
+        ("float2 x", [[1, 2], [3]], None),
+        ("S x", {"n": 5}, None),
+    ],
+)
+def test_values_are_laid_out_as_the_kernel_expects(declaration, given, expected):
+    source = f"typedef struct {{ int n; int2 at; }} S; kernel void k({declaration}) {{}}"
+    if expected is None:
+        with pytest.raises(LlmperfError, match="Argument 'x'"):
+            bind(parse(source).select(None), [given])
+    else:
+        (bound,) = bind(parse(source).select(None), [given])
+        assert getattr(bound, "data", bound) == expected.tobytes()

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from llmperf.analysis.groups import USUAL_ITEMS, sole_lsize, usual_lsize
 from llmperf.analysis.sizing import Call, complete
 from llmperf.analysis.unit import Kernel
-from llmperf.arguments import Argument, Buffer, Parameter
+from llmperf.arguments import Argument, Buffer, Field, Parameter
 from llmperf.core import Launch, Sizes, format_sizes
 from llmperf.errors import LaunchError
 
-# What drivers tend to choose, and the most that every GPU takes.
-_USUAL_GROUP_ITEMS = 256
-
 
 def _refuse(parameter: Parameter, given: Any, wanted: str) -> LaunchError:
-    shown = f"a {given.dtype} array" if isinstance(given, np.ndarray) else f"{given!r:.40}"
+    is_array = isinstance(given, np.ndarray)
+    shown = f"an array of {given.size} {given.dtype}" if is_array else f"{given!r:.40}"
     return LaunchError(
         f"Argument '{parameter.name}' ({parameter.type}) got {shown}: give {wanted}."
     )
@@ -37,9 +38,18 @@ def _scalar(parameter: Parameter, given: Any) -> int | float:
     return int(given)
 
 
+def _components(parameter: Parameter, field: Field, given: Any) -> bytes:
+    items = list(given) if isinstance(given, list | tuple) or np.ndim(given) else [given]
+    values = [_scalar(replace(parameter, fields=(field,)), item) for item in items]
+    values += [0] * (len(values) == 3 and field.count == 4)  # a vector of three is padded
+    if len(values) != field.count:
+        raise _refuse(parameter, given, f"a list of {field.count} numbers")
+    return np.array(values, field.dtype).tobytes()
+
+
 def _packed(parameter: Parameter, given: Any) -> bytes:
-    """A vector from its components, or a vector or struct from its bytes."""
-    field, packed = parameter.fields[0], given
+    """A vector from its components, a struct from its members, or either from its bytes."""
+    names, packed = [field.name for field in parameter.fields], given
     if isinstance(given, Mapping) and given.keys() == {"raw"}:
         try:
             packed = bytes.fromhex(given["raw"])
@@ -47,15 +57,37 @@ def _packed(parameter: Parameter, given: Any) -> bytes:
             raise _refuse(parameter, given, 'an even number of hex digits as "raw"') from None
     elif isinstance(given, np.ndarray | np.void) and given.dtype.kind == "V":
         packed = given.tobytes()
-    elif isinstance(given, list | tuple | np.ndarray) and not field.name and np.ndim(given) == 1:
-        components = [_scalar(parameter, component) for component in given]
-        if len(components) == 3:
-            components.append(0)
-        packed = np.array(components, field.dtype).tobytes()
+    elif isinstance(given, list | tuple | np.ndarray) and names == [""]:
+        packed = _components(parameter, parameter.fields[0], given)
+    elif isinstance(given, Mapping) and given.keys() == set(names):
+        packed = bytearray(parameter.size_bytes)
+        for field in parameter.fields:
+            member = _components(parameter, field, given[field.name])
+            packed[field.offset : field.offset + len(member)] = member
     if not isinstance(packed, bytes | bytearray) or len(packed) != parameter.size_bytes:
-        other = "" if field.name else ", or a list of its components"
-        raise _refuse(parameter, given, f"its {parameter.size_bytes} bytes{other}")
+        other = f"a dict of {', '.join(names[:12])}" if any(names) else "a list of its components"
+        raise _refuse(parameter, given, f"its {parameter.size_bytes} bytes, or {other}")
     return bytes(packed)
+
+
+def _elements(parameter: Parameter, given: NDArray[Any]) -> NDArray[Any]:
+    """In the pointer's own type: NumPy's float64 and int64 would be read as pairs of numbers."""
+    field = parameter.fields[0]
+    if len(parameter.fields) > 1 or field.name or "void" in parameter.type:
+        return given
+    if given.dtype == np.uint8 or given.dtype.kind in "cV":  # raw bytes
+        raw = np.frombuffer(given.tobytes(), np.uint8)
+        return raw if len(raw) % np.dtype(field.dtype).itemsize else raw.view(field.dtype)
+    if field.is_integer:
+        limits = np.iinfo(field.dtype)
+        fits = given.dtype.itemsize * 8 == limits.bits or (
+            limits.min <= given.min().item() and given.max().item() <= limits.max
+        )
+        if given.dtype.kind == "f" or not fits:
+            raise _refuse(parameter, given, f"an array of {field.dtype}")
+    if given.ndim > 1 and given.shape[-1] == 3 and field.count == 4:
+        given = np.pad(given, [(0, 0)] * (given.ndim - 1) + [(0, 1)])
+    return given.astype(field.dtype, copy=False)
 
 
 def _buffer(parameter: Parameter, given: Any) -> Buffer:
@@ -64,21 +96,12 @@ def _buffer(parameter: Parameter, given: Any) -> Buffer:
         if isinstance(size, int | float | np.integer) and 1 <= size < 2**62 and not size % 1:
             return Buffer(int(size))
     elif isinstance(given, np.ndarray) and given.size and given.dtype.kind in "biufcV":
-        field = parameter.fields[0]
-        is_plain = len(parameter.fields) == 1 and not field.name and "void" not in parameter.type
-        # NumPy's default float64 and int64 would otherwise be read as pairs of 32-bit numbers.
-        if is_plain and given.dtype.kind in "iuf" and given.dtype != np.uint8:
-            if field.is_integer and given.dtype.kind == "f":
-                raise _refuse(parameter, given, f"an array of {field.dtype}")
-            given = given.astype(field.dtype, copy=False)
+        array = _elements(parameter, given)
         if parameter.space == "local":
-            return Buffer(given.nbytes)
-        if given.dtype.kind in "iu":
-            return Buffer(
-                given.nbytes, int(given.min()), int(given.max()) + 1, data=given.tobytes()
-            )
-        return Buffer(given.nbytes, data=given.tobytes())
-    raise _refuse(parameter, given, 'a NumPy array, or {"bytes": n} with n above zero')
+            return Buffer(array.nbytes)
+        limits = (int(array.min()), int(array.max()) + 1) if array.dtype.kind in "iu" else (1, 256)
+        return Buffer(array.nbytes, *limits, data=array.tobytes())
+    raise _refuse(parameter, given, 'a NumPy array of numbers, or {"bytes": n} with n above zero')
 
 
 def bind(kernel: Kernel, args: Any) -> list[Argument | None]:
@@ -107,16 +130,6 @@ def bind(kernel: Kernel, args: Any) -> list[Argument | None]:
     return bound
 
 
-def usual_lsize(gsize: Sizes, most_items: int = _USUAL_GROUP_ITEMS) -> Sizes:
-    """The largest near-square group that divides `gsize`."""
-    lsize, room = [], most_items
-    for dimensions_left, size in zip(range(len(gsize), 0, -1), reversed(gsize), strict=True):
-        side = 2 ** int(math.log2(room) / dimensions_left) if dimensions_left > 1 else room
-        lsize.append(next(n for n in range(side, 0, -1) if size % n == 0))
-        room //= lsize[-1]
-    return tuple(reversed(lsize))
-
-
 def _assumptions(kernel: Kernel, given: Sequence[Argument | None], call: Call) -> list[str]:
     assumed = []
     for parameter, own, value in zip(kernel.parameters, given, call.arguments, strict=True):
@@ -127,20 +140,29 @@ def _assumptions(kernel: Kernel, given: Sequence[Argument | None], call: Call) -
     return [f"Assumed {', '.join(assumed)}; set args to change that."] if assumed else []
 
 
+def _with_lsize(kernel: Kernel, gsize: Sizes, given: Sequence[Argument | None]) -> Launch:
+    sole = sole_lsize(kernel) or ()
+    if len(sole) == len(gsize) and not any(g % n for g, n in zip(gsize, sole, strict=True)):
+        return Launch(gsize, sole)
+    launches = [Launch(gsize, usual_lsize(gsize, USUAL_ITEMS >> i)) for i in range(6)]
+    calls = (complete(kernel, launch, given) for launch in launches)
+    return next((call.launch for call in calls if not call.overruns_array), launches[0])
+
+
 def resolve(kernel: Kernel, launch: Launch, args: Any) -> tuple[Call, list[str]]:
-    """A user's launch made whole, local size too, and sentences that say what was assumed."""
+    """A user's launch made whole, and sentences on what was assumed and what looks wrong."""
     given = bind(kernel, args)
     launch = kernel.constrain(launch)
     notes = []
     if launch.lsize is None:
-        sizes = (usual_lsize(launch.gsize, _USUAL_GROUP_ITEMS >> i) for i in range(6))
-        calls = (complete(kernel, Launch(launch.gsize, lsize), given) for lsize in sizes)
-        fitting = next((call.launch for call in calls if not call.overruns_array), None)
-        launch = fitting or Launch(launch.gsize, usual_lsize(launch.gsize))
+        launch = _with_lsize(kernel, launch.gsize, given)
         notes.append(f"Assumed lsize {format_sizes(launch.lsize)}.")
-    if len(launch.gsize) < kernel.dimensions:
-        notes.append(
-            f"{kernel.name} uses {kernel.dimensions} dimensions and gsize has {len(launch.gsize)}."
-        )
+    if len(launch.gsize) < kernel.dimensions or math.prod(launch.gsize[kernel.dimensions :]) > 1:
+        notes.append(f"{kernel.name} is {kernel.dimensions}-D and gsize is {len(launch.gsize)}-D.")
     call = complete(kernel, launch, given)
-    return call, notes + _assumptions(kernel, given, call)
+    notes += _assumptions(kernel, given, call)
+    if call.overruns_array:
+        notes.append("The launch may index past an array that the kernel declares: check lsize.")
+    for name, needed_bytes in call.short_buffers:
+        notes.append(f"'{name}' may be too small: the launch seems to need {needed_bytes} bytes.")
+    return call, notes

@@ -107,12 +107,12 @@ class Expressions(ABC):
         self.variables[variable.hash] = value
 
     def peek(self, cursor: Any) -> int:
-        """An expression's value, without its effects."""
+        """An expression's value, or a pointer's offset, without its effects."""
         variables, accesses = dict(self.variables), len(self.accesses)
-        value = self.number(self.value(cursor))
+        value = self.value(cursor)
         self.variables = variables
         del self.accesses[accesses:]
-        return value
+        return value.offset if isinstance(value, Pointer) else self.number(value)
 
     def value(self, cursor: Any) -> Value:
         self._visits += 1

@@ -9,7 +9,7 @@ from typing import Any
 from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel, Unit
 from llmperf.core import Program, checked_defines
 from llmperf.errors import SourceError
-from llmperf.files import clean_text
+from llmperf.files import clean_text, user_path
 from llmperf.process import Worker, WorkerDied, WorkerTimeout
 
 # An ordinary kernel takes a few hundredths of a second.
@@ -35,9 +35,11 @@ def checked_source(source: Any) -> str:
             f"The source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB: split it."
         )
     source = clean_text(source).encode(errors="replace").decode()
+    if not source.strip():
+        raise SourceError("The source is empty: check the file.")
     if "(" not in source or "\0" in source:
         raise SourceError(
-            f"The source ({source[:40]!r}) holds no function: pass the kernel's text, not a path."
+            f"The source ({source[:40]!r}) holds no function: give its text, not a path."
         )
     return str(source)
 
@@ -46,7 +48,7 @@ def checked_folders(include_dirs: Any) -> tuple[str, ...]:
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     try:
-        folders = [Path(folder).expanduser() for folder in include_dirs or ()]
+        folders = [user_path(folder) for folder in include_dirs or ()]
     except TypeError:
         raise SourceError("include_dirs must be a list of folders.") from None
     for folder in folders:

@@ -1,6 +1,5 @@
 """A kernel's statements to an `Outline`: one pass, with branches joined and loops summarised."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -43,6 +42,19 @@ def _comparisons(condition: Any, holds: bool) -> Iterator[tuple[Any, str, Any]]:
             yield operands[1], symbol.replace(">", "<"), operands[0]
         elif symbol != "!=":
             yield operands[0], symbol, operands[1]
+
+
+def _exit_tests(condition: Any) -> Iterator[tuple[Any, Any, bool]]:
+    """Each possible counter, the limit that it runs to (None for zero), and whether it rises."""
+    pairs = [(left, right) for left, _, right in _comparisons(condition, True)]
+    if operator_of(bare(condition)) == "!=":
+        left, right = bare(condition).get_children()
+        pairs = [(left, right), (right, left)]
+    for small, large in pairs or [(None, condition)]:  # as in `while (n--)`
+        for counter, limit, rises in ((small, large, True), (large, small, False)):
+            if counter is not None:
+                is_stepped = operator_of(bare(counter)) in _STEPS
+                yield next(bare(counter).get_children()) if is_stepped else counter, limit, rises
 
 
 def _updates(parts: Sequence[Any]) -> dict[int, list[Update]]:
@@ -187,23 +199,26 @@ class _Lowering(Expressions):
     ) -> int:
         """An upper bound on the trips, from a counter that the condition tests."""
         trips = self.unknown
-        for left, _, right in () if condition is None else _comparisons(condition, True):
-            for counter, other, rises in ((left, right, True), (right, left, False)):
-                name = variable_of(counter)
-                if name is None or not isinstance(first := start.get(name), int):
-                    continue
-                limit = self.peek(other)
-                small, large = (first, limit) if rises else (limit, first)
-                symbol, step = updates[name][0]
-                if symbol == ("+=" if rises else "-="):
-                    count = self.node("//", self.node("-", large, small), self._step(step))
-                    count = self.node("+", count, self.constant(1))
-                elif symbol in (("*=", "<<=") if rises else ("/=", ">>=")):
-                    count = self.node("log2", large, large)
-                else:
-                    continue
-                self.bounds.append(Bound(small, large, True))
-                trips = self.node("min", count, trips)
+        for counter, other, rises in () if condition is None else _exit_tests(condition):
+            if (name := variable_of(counter)) is None or isinstance(start.get(name, {}), dict):
+                continue
+            first, limit = start[name], self.constant(0) if other is None else self.peek(other)
+            symbol, written = updates[name][0]
+            step = self._step(written)
+            if isinstance(first, Pointer):
+                step = self.scaled(step, first)
+                first = first.offset
+            small, large = (self.number(first), limit)[:: 1 if rises else -1]
+            if symbol == ("+=" if rises else "-="):
+                count = self.node(
+                    "+", self.node("//", self.node("-", large, small), step), self.constant(1)
+                )
+            elif symbol in (("*=", "<<=") if rises else ("/=", ">>=")):
+                count = self.node("log2", large, large)
+            else:
+                continue
+            self.bounds.append(Bound(small, large, True))
+            trips = self.node("min", count, trips)
         return self.node("max", trips, self.constant(0))
 
     def _step(self, step: Any) -> int:
@@ -225,7 +240,7 @@ class _Lowering(Expressions):
                 end = self.node("+", end, self.node("*", self._step(step), trips))
             return self.node("either", start, end)
         if symbols <= {"+=", "*=", "<<="}:
-            return self.node("+", start, self.node("constant", 0, math.inf))
+            return self.node("+", start, self.node("max", self.unknown, self.constant(0)))
         return self.unknown
 
 

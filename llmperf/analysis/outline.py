@@ -141,6 +141,7 @@ class Outline:
         load: Callable[[int, Interval], Interval] = lambda parameter, offset: ANY,
         *,
         typical: bool = False,
+        unknown: Interval = ANY,
     ) -> list[Interval]:
         """Each node's range over all work-items, or with `typical` for the middle one alone."""
         gsize = (*launch.gsize, 1, 1)
@@ -161,7 +162,7 @@ class Outline:
             elif operation in _OPERATIONS:
                 value = _OPERATIONS[operation](values[operands[0]], values[operands[1]])
             else:
-                value = ANY
+                value = unknown
             low, high = float(value[0]), float(value[1])
             values.append(ANY if math.isnan(low) or math.isnan(high) else (low, high))
         return values

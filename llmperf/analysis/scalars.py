@@ -26,6 +26,8 @@ _EXTENT_NAMES = (
 _TOTAL_NAMES = r"n|(\w+_)?(size|len|length|count|total|elements|items)"
 # The most trips for each scalar that bounds a loop, by how many do: nests multiply them.
 _MAX_TRIPS = (256, 256, 64, 16)
+# Not one, which would leave whatever it multiplies as it was.
+_USUAL_FLOAT = 0.75
 
 
 def draw(low: int, high: int, rng: random.Random | None) -> int:
@@ -67,6 +69,12 @@ def _id_bounds(outline: Outline) -> list[Bound]:
         and {kind for kind, _ in outline.inputs[bound.large]} == {"scalar"}
     ]
     return sorted(found, key=lambda bound: len(outline.inputs[bound.small]))
+
+
+def extents(outline: Outline) -> dict[str, bool]:
+    """The scalars that bound a global id, and whether a loop strides on up to each."""
+    bounds = reversed(_id_bounds(outline))
+    return {key: b.is_loop for b in bounds for key in outline.sources(b.large, "scalar")}
 
 
 def needs_equal_sides(outline: Outline) -> bool:
@@ -118,7 +126,7 @@ def choose_scalars(
     names: dict[str, str] = {}
     for key, name, dtype, _, _ in slots(kernel):
         if dtype.startswith("float"):
-            values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else 1.0)
+            values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else _USUAL_FLOAT)
         elif key not in values:
             names[key] = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     for key, name in names.items():
@@ -127,11 +135,11 @@ def choose_scalars(
                 values.setdefault(key, draw(*limits, rng))
 
     id_bounds = _id_bounds(outline)
-    extents = {key for bound in id_bounds for key in outline.sources(bound.large, "scalar")}
+    bounding = extents(outline).keys()
     counts = {
         key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")
     }
-    max_trips = _MAX_TRIPS[min(len(counts - extents), len(_MAX_TRIPS) - 1)]
+    max_trips = _MAX_TRIPS[min(len(counts - bounding), len(_MAX_TRIPS) - 1)]
 
     def settle(key: str) -> int:
         if (size := _by_name(names[key], launch)) is not None:
@@ -145,7 +153,7 @@ def choose_scalars(
         return int(2 ** draw(1, 3, rng))  # a power of two suits strides, stages and masks alike
 
     for key in names:
-        if key not in values and key not in extents:
+        if key not in values and key not in bounding:
             values[key] = settle(key)
     for bound in id_bounds:
         keys = outline.sources(bound.large, "scalar") & names.keys() - values.keys()

@@ -1,14 +1,15 @@
 """Complete a launch's arguments: scalars, buffer sizes, and data that keeps indices in range."""
 
+import bisect
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from llmperf.analysis.outline import ANY, Interval, Outline
-from llmperf.analysis.scalars import choose_scalars, draw, slots
+from llmperf.analysis.scalars import choose_scalars, draw, extents, slots
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import FLOAT_RANGE, Argument, Buffer, Parameter
 from llmperf.core import Launch
@@ -18,6 +19,8 @@ from llmperf.errors import LaunchError
 _UNBOUNDED_ELEMENTS = 2**31 - 1024
 # The longest mean row of a sparse matrix whose offsets are generated.
 _MAX_STEP = 1024
+# What an unknown value is taken to be, to size a buffer whose index depends on one.
+_HOPED_RANGE = (0, 256)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Call:
     arguments: tuple[Argument, ...]
     effort: float  # grows as the run time does, from one launch of a kernel to another
     overruns_array: bool  # the launch may index past an array that the kernel declares
+    short_buffers: tuple[tuple[str, int], ...]  # given ones that it may overrun, and bytes needed
 
 
 def _integer_max(parameter: Parameter) -> int:
@@ -53,8 +57,12 @@ def _contents(outline: Outline, position: int, launch: Launch, rng: random.Rando
     return buffer
 
 
-def _with_data(parameter: Parameter, given: Buffer, made: Buffer) -> Buffer:
-    """Real offsets are summed up by their mean rise, which is the mean trips of their loop."""
+def _merged(parameter: Parameter, given: Argument | None, made: Buffer) -> Buffer:
+    if not isinstance(given, Buffer):
+        return made
+    if given.data is None:
+        return replace(made, size_bytes=given.size_bytes)
+    # Real offsets are summed up by their mean rise, which is the mean trips of their loop.
     rise = (given.high - given.low) * parameter.size_bytes / given.size_bytes
     return replace(given, read=made.read, step=made.step and max(1, math.ceil(rise)))
 
@@ -99,6 +107,40 @@ def _by_value(kernel: Kernel, position: int, scalars: dict[str, float]) -> Argum
     return bytes(packed)
 
 
+def _length_of_buffers(
+    kernel: Kernel, launch: Launch, given: Sequence[Argument | None], scalars: Mapping[str, float]
+) -> dict[str, float]:
+    """The one missing `n`, from buffers shorter than the launch or strided over by it."""
+    outline = kernel.outline
+    missing = {key: strides for key, strides in extents(outline).items() if key not in scalars}
+    sizes = {i: a.size_bytes for i, a in enumerate(given) if isinstance(a, Buffer)}
+    direct = [
+        a for a in outline.accesses if a.parameter in sizes and not outline.sources(a.end, "load")
+    ]
+    if len(missing) != 1 or not direct:
+        return {}
+    ((key, strides),) = missing.items()
+    values = choose_scalars(kernel, launch, scalars, None)
+
+    def overruns(value: int) -> bool:
+        ranges = outline.evaluate(launch, {**values, key: value})
+        return any(ranges[a.end][1] > sizes[a.parameter or 0] for a in direct)
+
+    most = _UNBOUNDED_ELEMENTS if strides else int(values[key])
+    fitting = bisect.bisect_left(range(1, most + 1), True, key=overruns)
+    return {key: fitting} if 0 < fitting < most else {}
+
+
+def _reach(
+    outline: Outline, position: int, parameter: Parameter, launch: Launch, ranges: list[Interval]
+) -> tuple[int, bool]:
+    """How many elements of a buffer are reached, and whether that covers every access."""
+    ends = [ranges[a.end][1] for a in outline.accesses if a.parameter == position]
+    limit = max(_UNBOUNDED_ELEMENTS, 64 * launch.items) * parameter.size_bytes
+    counts = [math.ceil(end / parameter.size_bytes) for end in ends if 0 < end < limit]
+    return max([1, *counts]), outline.complete and max(ends, default=0) < limit
+
+
 def complete(
     kernel: Kernel,
     launch: Launch,
@@ -108,15 +150,15 @@ def complete(
     """Fill in what `given` leaves as None: at random with an `rng`, else with middle values."""
     outline, parameters = kernel.outline, kernel.parameters
     arguments = list(given or [None] * len(parameters))
-    scalars = choose_scalars(kernel, launch, _given_scalars(kernel, arguments), rng)
+    scalars = _given_scalars(kernel, arguments)
+    scalars |= _length_of_buffers(kernel, launch, arguments, scalars)
+    scalars = choose_scalars(kernel, launch, scalars, rng)
     buffers: dict[int, Buffer] = {}
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
         if parameter.is_pointer:
-            made = _contents(outline, position, launch, rng)
-            if isinstance(argument, Buffer):
-                own = replace(made, size_bytes=argument.size_bytes)
-                made = own if argument.data is None else _with_data(parameter, argument, made)
-            buffers[position] = made
+            buffers[position] = _merged(
+                parameter, argument, _contents(outline, position, launch, rng)
+            )
         elif argument is None:
             arguments[position] = _by_value(kernel, position, scalars)
 
@@ -124,20 +166,20 @@ def complete(
         return _loaded(parameters[position], buffers[position], offset)
 
     _fit_indices(outline, parameters, launch, scalars, buffers)
-    ranges = outline.evaluate(launch, scalars, load)
-    # Where an index is unknown, twice the largest count in sight is usually room enough.
-    counts = [abs(value) for value in scalars.values() if isinstance(value, int)]
-    guess = 2 * max([launch.items, *(n for n in counts if n <= 64 * launch.items)]) + 1024
+    ranges, short = outline.evaluate(launch, scalars, load), []
     for position, buffer in buffers.items():
-        if not buffer.size_bytes:
-            parameter = parameters[position]
-            ends = [ranges[a.end][1] for a in outline.accesses if a.parameter == position]
-            limit = max(_UNBOUNDED_ELEMENTS, 64 * launch.items) * parameter.size_bytes
-            counts = [math.ceil(end / parameter.size_bytes) for end in ends if 0 < end < limit]
-            if not outline.complete or max(ends, default=0) >= limit:
-                counts.append(4 * launch.group_items if parameter.space == "local" else guess)
-            buffer = replace(buffer, size_bytes=int(max([1, *counts])) * parameter.size_bytes)
-        arguments[position] = buffer
+        parameter = parameters[position]
+        count, is_known = _reach(outline, position, parameter, launch, ranges)
+        if not buffer.size_bytes and not is_known:
+            hoped = outline.evaluate(launch, scalars, load, unknown=_HOPED_RANGE)
+            hoped_count, _ = _reach(outline, position, parameter, launch, hoped)
+            count = max(count, hoped_count, _room(parameter, launch, scalars))
+        # The reach is an over-estimate, so only a wide miss is worth a word.
+        if 0 < 2 * buffer.size_bytes < count * parameter.size_bytes:
+            short.append((parameter.name, count * parameter.size_bytes))
+        arguments[position] = replace(
+            buffer, size_bytes=buffer.size_bytes or count * parameter.size_bytes
+        )
 
     typical = outline.evaluate(launch, scalars, load, typical=True)
     return Call(
@@ -145,7 +187,16 @@ def complete(
         tuple(argument for argument in arguments if argument is not None),
         effort=min(launch.items * (1 + sum(typical[node][1] for node in outline.trips)), 1e30),
         overruns_array=any(0 < a.array_bytes < ranges[a.end][1] < 2**30 for a in outline.accesses),
+        short_buffers=tuple(short),
     )
+
+
+def _room(parameter: Parameter, launch: Launch, scalars: Mapping[str, float]) -> int:
+    """Where an index is unknown, twice the largest count in sight is usually enough elements."""
+    if parameter.space == "local":
+        return 4 * launch.group_items
+    counts = [n for n in scalars.values() if isinstance(n, int) and n <= 64 * launch.items]
+    return 2 * max([launch.items, *counts]) + 1024
 
 
 def _fit_indices(

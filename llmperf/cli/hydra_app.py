@@ -24,6 +24,7 @@ from llmperf.cli.console import friendly_errors
 from llmperf.cli.overrides import GROUPS, has_own_presets, presets, rewrite
 from llmperf.config import Config, check, settings
 from llmperf.errors import ConfigError
+from llmperf.files import user_path
 from llmperf.resources import bundled
 
 
@@ -118,7 +119,7 @@ def run(command: Command) -> None:
     def job(composed: Any) -> None:
         config = _typed(composed)
         out = config.out or command.default_out
-        config.out = out and _job_folder(str(Path(out).expanduser()))
+        config.out = out and _job_folder(str(user_path(out)))
         command.work(config, as_json)
 
     with friendly_errors(command.on_interrupt):

@@ -31,7 +31,7 @@ def _arguments(options: argparse.Namespace) -> Any:
     if options.args:
         return _json(options.args, "--args", """'[{"bytes": 4096}, null, 2.5]'.""")
     pairs = (item.partition("=") for item in options.arg)
-    example = """--arg n=1024 or --arg 'x={"bytes": 4096}'."""
+    example = """-a n=1024, -a scale=2.5, -a 'vector=[1,2]' or -a 'x={"bytes": 4096}'."""
     return {name: _json(value, f"--arg {name}=", example) for name, _, value in pairs}
 
 
@@ -89,7 +89,9 @@ def _run(options: argparse.Namespace) -> None:
     from llmperf.harness.bench import Bench
     from llmperf.harness.plan import Plan
 
-    timing = TimingConfig(timeout_s=options.timeout_s, max_minutes=options.max_minutes)
+    timing = TimingConfig(
+        timeout_s=options.timeout_s, retry=options.retry, max_minutes=options.max_minutes
+    )
     check(Config(timing=timing))
     plan = Plan.read(options.plan)
     run_and_report(plan, Bench(options.device), options.out, timing, options.json)
@@ -135,6 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("plan", type=Path, help="a plan that `collect run=false` wrote")
     run.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
     run.add_argument("--max-minutes", type=float, help="stop, resumably, after this long")
+    run.add_argument("--retry", action="store_true", help="run failed launches again")
     run.add_argument("--timeout-s", type=float, default=10.0, help="a longer run has hung")
     for own in (measure, run):
         own.add_argument("-d", "--device", help="a number or name from `llmperf devices`")

@@ -45,7 +45,7 @@ def _check_key(key: str, sections: Sequence[str], command: str) -> None:
     if (
         key in known
         or re.match(r"hydra[./]", key)
-        or (key.startswith("defines.") and "defines" in known)
+        or (key.startswith(("defines.", "args.")) and "defines" in known)
     ):
         return
     close = [name for name in known if name.rpartition(".")[2] == key]
@@ -96,10 +96,12 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
             raise ConfigError(
                 f"{arg} has several values: add --multirun to try each, or write [{value}]."
             )
-        if key.startswith("defines"):
-            prefix = "++"  # Hydra would have each new macro announced
+        if key.startswith(("defines", "args")):
+            prefix = "++"  # Hydra would have each new name announced
         if key in _TEXT_KEYS or (key.startswith("defines.") and not re.fullmatch(r"[\w,]+", value)):
             value = _quoted(value, is_sweep)
+        elif key == "launches.local_sizes" and value.isdigit():
+            value = f"[{value}]"
         elif key == "include_dirs" and not re.search("['\"]", value):
             value = f"[{_quoted(value.strip('[]'), True) if value.strip('[]') else ''}]"
         overrides.append(f"{prefix}{key}={value}")

@@ -5,22 +5,23 @@ from typing import Any
 
 from llmperf.cli.console import Progress, emit, note
 from llmperf.config import TimingConfig
+from llmperf.core import counted
 from llmperf.data.collection import check_device, remaining, run_plan, summarize
-from llmperf.data.store import Store
+from llmperf.data.store import SUPERSEDED, Store
+from llmperf.data.superseding import superseded
 from llmperf.errors import DataError
 from llmperf.files import locked
 from llmperf.harness.bench import Bench
-from llmperf.harness.plan import Plan
+from llmperf.harness.plan import FILE, Plan
 
-# The underscore keeps Parquet readers from taking it for data.
-PLAN_FILE = "_plan.json"
 _FAILURES_SHOWN = 12
 
 
 def _describe(summary: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{count} {status}" for status, count in summary["outcomes"].items())
+    kernels = counted(summary["kernels_timed"], "kernel")
     lines = [
-        "Timed {kernels_timed} kernels on {device} into {dataset}".format(**summary),
+        f"Timed {kernels} on {summary['device']} into {summary['dataset']}",
         f"Outcomes: {outcomes}",
     ]
     for failure in summary["failures"][:_FAILURES_SHOWN]:
@@ -28,6 +29,15 @@ def _describe(summary: dict[str, Any]) -> str:
         lines.append(f"  {failure['status']}: {where}: {failure['reason']}")
     if (hidden := len(summary["failures"]) - _FAILURES_SHOWN) > 0:
         lines.append(f"  and {hidden} more: see the status and reason columns.")
+    if {failure["status"] for failure in summary["failures"]} & {
+        "timeout",
+        "crashed",
+        "out_of_bounds",
+    }:
+        lines.append(
+            "Their arguments were inferred (see the args column), and args.NAME=VALUE fixes one. "
+            "timing.retry=true runs failed launches again."
+        )
     for key, text in (
         ("wrote_nothing", "launches changed none of their buffers (column wrote_nothing)."),
         ("rows_of_other_plans", "rows of earlier plans are also in the folder."),
@@ -44,10 +54,14 @@ def run_and_report(
     with locked(out):
         store = Store(out)
         check_device(store, bench.device, out)
-        plan.write(out / PLAN_FILE)
+        plan.write(out / FILE)
+        if count := store.set_aside(superseded(plan, out, failures_too=timing.retry)):
+            note(f"Moved {counted(count, 'outdated row')} to {out / SUPERSEDED}")
         total, left = sum(len(entry.trials) for entry in plan.entries), remaining(plan, store)
         resumed = f", {total - left} of them done before" if left < total else ""
-        note(f"{total} launches of {len(plan.entries)} kernels on {bench.device}{resumed}")
+        note(
+            f"{total} launches of {counted(len(plan.entries), 'kernel')} on {bench.device}{resumed}"
+        )
         with Progress("Timing", total, "launches", total - left) as progress:
             warnings = run_plan(plan, bench, store, timing, progress)
         summary = {**summarize(plan, out), "device": bench.device.slug, "warnings": warnings}

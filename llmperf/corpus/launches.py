@@ -38,16 +38,6 @@ def ladder_items(start_items: int, growth: float, rng: random.Random) -> Iterato
         rung *= growth
 
 
-def group_shape(items: int, dimensions: int) -> Sizes:
-    """`items` work-items as a near-square group, widest in the first dimension."""
-    shape = [items] + [1] * (dimensions - 1)
-    for dimension in range(dimensions - 1, 0, -1):
-        side = 2 ** int(math.log2(shape[0]) / (dimension + 1))
-        shape[dimension] = math.gcd(side, shape[0])
-        shape[0] //= shape[dimension]
-    return tuple(shape)
-
-
 def arrange(groups: int, lsize: Sizes, equal_sides: bool, rng: random.Random) -> Launch:
     """A launch of about `groups` groups, whose sides are equal or within a few times so."""
     items = groups * math.prod(lsize)

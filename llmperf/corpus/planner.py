@@ -2,18 +2,20 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from llmperf.analysis.binding import bind
 from llmperf.analysis.frontend import parse
+from llmperf.analysis.groups import group_shape, sole_lsize
 from llmperf.analysis.scalars import needs_equal_sides
 from llmperf.analysis.sizing import Call, complete
 from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
-from llmperf.arguments import buffer_bytes
-from llmperf.core import Sizes
-from llmperf.corpus.launches import arrange, band_groups, group_shape, ladder_items
+from llmperf.arguments import Argument, buffer_bytes
+from llmperf.corpus.launches import arrange, band_groups, ladder_items
 from llmperf.errors import LaunchError, SourceError
 from llmperf.files import read_text
 from llmperf.harness.outcome import Status
@@ -37,6 +39,7 @@ class Sampling:
     memory_bytes: int
     target_ms: float
     seed: int
+    args: Mapping[str, Any] = field(default_factory=dict)  # by name, for each kernel that has it
 
 
 def kernel_files(source: Path) -> list[Path]:
@@ -65,40 +68,38 @@ def _fits_memory(kernel: Kernel, call: Call, memory_bytes: int) -> bool:
     )
 
 
-def _draw_call(
-    kernel: Kernel, sampling: Sampling, groups_for: Callable[[Sizes], int], rng: random.Random
-) -> Call | None:
-    """Prefers a launch that stays inside the kernel's own arrays, which is only an estimate."""
-    equal_sides, doubtful = needs_equal_sides(kernel.outline), []
-    for _ in range(_DRAWS):
-        shape = kernel.required_lsize or group_shape(
-            rng.choice(sampling.local_sizes), kernel.dimensions
-        )
-        lsize = shape[: kernel.dimensions]
-        try:
-            call = complete(kernel, arrange(groups_for(lsize), lsize, equal_sides, rng), rng=rng)
-        except LaunchError:
-            continue
-        if _fits_memory(kernel, call, sampling.memory_bytes):
-            if not call.overruns_array:
-                return call
-            doubtful.append(call)
-    return min(doubtful, key=lambda call: call.launch.group_items, default=None)
+def _fixed_arguments(kernel: Kernel, sampling: Sampling) -> list[Argument | None]:
+    names = {parameter.name for parameter in kernel.parameters}
+    return bind(kernel, {name: value for name, value in sampling.args.items() if name in names})
 
 
 def plan_kernel(kernel: Kernel, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
+    given, equal_sides = _fixed_arguments(kernel, sampling), needs_equal_sides(kernel.outline)
+    sole = sole_lsize(kernel)
+    shapes = [sole] if sole else [group_shape(n, kernel.dimensions) for n in sampling.local_sizes]
+
+    def draw(*, groups: int = 0, items: int = 0) -> Call | None:
+        """Prefers a launch that stays inside the kernel's own arrays, which is only an estimate."""
+        doubtful = []
+        for lsize in rng.choices(shapes, k=_DRAWS):
+            launch = arrange(groups or max(1, items // math.prod(lsize)), lsize, equal_sides, rng)
+            with suppress(LaunchError):
+                if _fits_memory(
+                    kernel, call := complete(kernel, launch, given, rng), sampling.memory_bytes
+                ):
+                    if not call.overruns_array:
+                        return call
+                    doubtful.append(call)
+        return min(doubtful, key=lambda call: call.launch.group_items, default=None)
+
     calls = [
-        _draw_call(kernel, sampling, lambda _, n=groups: n, rng)  # type: ignore[misc]
-        for groups in band_groups(sampling.compute_units, sampling.band_launches, rng)
+        draw(groups=n) for n in band_groups(sampling.compute_units, sampling.band_launches, rng)
     ]
     # From the start of the saturated band, whose two draws alone would leave wide gaps.
-    start, misses = 20 * sampling.compute_units * max(sampling.local_sizes), 0
+    start = 20 * sampling.compute_units * max(sampling.local_sizes)
     for items in ladder_items(start, sampling.growth, rng):
-        calls.append(
-            _draw_call(kernel, sampling, lambda s, n=items: max(1, n // math.prod(s)), rng)  # type: ignore[misc]
-        )
-        misses = 0 if calls[-1] else misses + 1
-        if misses == _MAX_MISSES:
+        calls.append(draw(items=items))
+        if not any(calls[-_MAX_MISSES:]):
             break
     distinct = {(call.launch, call.arguments): call for call in calls if call}.values()
     ordered = sorted(distinct, key=lambda call: call.effort)
@@ -144,8 +145,12 @@ def make_plan(
 ) -> Plan:
     """`root` is the folder that the rows' file names are relative to."""
     parts = [p for path in files for p in _plan_file(path, root, defines, include_dirs, sampling)]
+    entries = tuple(part for part in parts if isinstance(part, Entry))
+    names = {parameter.name for entry in entries for parameter in entry.target.parameters}
+    if entries and (unknown := sampling.args.keys() - names):
+        raise LaunchError(f"No kernel has an argument '{min(unknown)}': check the name in args.")
     return Plan(
-        tuple(part for part in parts if isinstance(part, Entry)),
+        entries,
         tuple(part for part in parts if isinstance(part, Refusal)),
         sampling.target_ms,
     )

@@ -14,7 +14,7 @@ from llmperf.errors import DataError
 from llmperf.harness.bench import Bench
 from llmperf.harness.history import History
 from llmperf.harness.outcome import Status
-from llmperf.harness.plan import Entry, Plan
+from llmperf.harness.plan import Entry, Plan, digest
 from llmperf.harness.stopping import StoppingRule
 
 _BUSY_CHECK_S = 60.0
@@ -52,7 +52,7 @@ def _run_entry(
         # A launch that was held back gets its turn once the target allows it.
         if stored is None or (stored.status in _NOT_RUN and objection is None):
             outcome = objection or bench.time(entry.target, trial, rule, timing.timeout_s)
-            store.add(launch_row(entry, trial, outcome, bench.device))
+            store.add(launch_row(entry, trial, outcome, bench.device, bench.was_busy))
             yield stored is None
         history.note(trial, *store.rows[row_id][:2])
 
@@ -62,22 +62,29 @@ def run_plan(
 ) -> list[str]:
     """Returns the warnings that it showed on the way."""
     warnings: list[str] = []
-    began = next_check = time.monotonic()
+    began, entries = time.monotonic(), list(plan.entries)
+    if timing.max_minutes:  # a run that is cut short should be a fair sample of the files
+        entries.sort(key=lambda entry: digest(entry.file))
+
+    def look() -> float:
+        if warning := bench.busy_warning():
+            warnings.append(warning)
+            progress.write(f"warning: {warning}")
+        return time.monotonic() + _BUSY_CHECK_S
+
     try:
         for refusal in plan.refusals:
             if refusal.id not in store.rows:
                 store.add(refusal_row(refusal, bench.device))
-        for entry in plan.entries:
+        next_look = look()
+        for entry in entries:
             for is_new in _run_entry(entry, plan.target_ms, bench, store, timing):
                 if is_new:
                     progress.update()
                 if timing.max_minutes and time.monotonic() - began > timing.max_minutes * 60:
                     return warnings
-                if time.monotonic() >= next_check:
-                    if warning := bench.busy_warning():
-                        warnings.append(warning)
-                        progress.write(f"warning: {warning}")
-                    next_check = time.monotonic() + _BUSY_CHECK_S
+                if time.monotonic() >= next_look:
+                    next_look = look()
     finally:
         store.flush()
     return warnings

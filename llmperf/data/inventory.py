@@ -38,10 +38,11 @@ def timed_devices(dataset: Path) -> list[Device]:
             f"The data set {dataset} has no timed launch ({found}): see its reason column, then "
             "run `python -m llmperf.collect` again."
         )
-    return list({device.slug: device for device in map(device_of, sorted(infos))}.values())
+    return [device_of(info) for info in sorted(infos)]
 
 
 def choose_device(devices: Sequence[Device], query: str | None) -> Device:
+    devices = list({device.slug: device for device in devices}.values())
     chosen = [device for device in devices if query in (None, device.slug)]
     chosen = chosen or [device for device in devices if device.answers_to(str(query))]
     if len(chosen) != 1:

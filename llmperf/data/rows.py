@@ -43,6 +43,7 @@ SCHEMA = pa.schema(
         "samples_ns": _INTEGERS,
         "stop": _TEXT,
         "wrote_nothing": pa.bool_(),
+        "busy": pa.bool_(),
         "device": _TEXT,
         "driver": _TEXT,
         "device_info": _TEXT,
@@ -75,7 +76,7 @@ def refusal_row(refusal: Refusal, device: Device) -> Row:
     return {**_common(refusal, device), **own, "id": refusal.id}
 
 
-def launch_row(entry: Entry, trial: Trial, outcome: Outcome, device: Device) -> Row:
+def launch_row(entry: Entry, trial: Trial, outcome: Outcome, device: Device, is_busy: bool) -> Row:
     target = entry.target
     return {
         **_common(entry, device),
@@ -95,5 +96,6 @@ def launch_row(entry: Entry, trial: Trial, outcome: Outcome, device: Device) -> 
         "samples_ns": outcome.samples_ns,
         "stop": outcome.stop,
         "wrote_nothing": outcome.wrote_nothing,
+        "busy": is_busy,
         "id": entry.id_of(trial),
     }

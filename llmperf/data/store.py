@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from llmperf.harness.outcome import Status
 _PART_ROWS = 2000
 _PART_SOURCE_BYTES = 32 << 20
 _FLUSH_S = 1.0
+SUPERSEDED = ".superseded"
 
 
 def parts(folder: Path) -> list[Path]:
@@ -103,17 +104,32 @@ class Store:
         self._open_part, self._open_bytes, self._unsaved = path, 0, False
         self._open_rows: list[Row] = []
 
+    def set_aside(self, ids: Iterable[str]) -> int:
+        """Move saved rows to a subfolder that readers of the data set skip. Returns how many."""
+        by_part: dict[Path, set[str]] = {}
+        for row_id in set(ids):
+            by_part.setdefault(self.rows.pop(row_id).part, set()).add(row_id)
+        for part, own in by_part.items():
+            _take_out(part, own, self._folder / SUPERSEDED / f"{time.time_ns()}.parquet")
+        return sum(map(len, by_part.values()))
+
     def _remove(self, row_id: str) -> None:
         part = self.rows.pop(row_id).part
         if part == self._open_part:
             self._open_rows = [row for row in self._open_rows if row["id"] != row_id]
-            return
-        table = pq.read_table(part)
-        table = table.filter([found != row_id for found in table["id"].to_pylist()])
-        if len(table):
-            _write(part, table)
         else:
-            part.unlink()
+            _take_out(part, {row_id}, None)
+
+
+def _take_out(part: Path, ids: set[str], keep_in: Path | None) -> None:
+    table = pq.read_table(part)
+    is_taken = [found in ids for found in table["id"].to_pylist()]
+    if keep_in:
+        _write(keep_in, table.filter(is_taken))
+    if all(is_taken):
+        part.unlink()
+    else:
+        _write(part, table.filter([not taken for taken in is_taken]))
 
 
 def _write(path: Path, table: pa.Table) -> None:

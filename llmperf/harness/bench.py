@@ -95,6 +95,7 @@ class Bench:
     def __init__(self, query: str | int | None = None) -> None:
         self._worker = _new_worker()
         self._built: Target | None = None
+        self.was_busy = False  # at the last look
         devices, faults = _list(self._worker), []
         for self._index in _matching(devices, query):
             self.device = devices[self._index]
@@ -115,6 +116,7 @@ class Bench:
         sign, self._rival = self._rival, ""
         with suppress(WorkerDied, WorkerTimeout):
             sign = sign or self._worker.call({"do": "busy"}, _BUILD_TIMEOUT_S)["reason"]
+        self.was_busy = bool(sign)
         return sign and (
             f"{self.device.slug} seems busy ({sign}): stop other work on it, or the times will be "
             "too long."

@@ -35,12 +35,16 @@ def _fenced(size_bytes: int) -> NDArray[np.uint8]:
 
 
 class GuardedBuffer:
-    def __init__(self, queue: Any, parameter: Parameter, buffer: Buffer, seed: list[int]) -> None:
+    def __init__(
+        self, queue: Any, parameter: Parameter, buffer: Buffer, seed: int, position: int
+    ) -> None:
         self.name, self.size_bytes, self.is_read = parameter.name, buffer.size_bytes, buffer.read
         self._queue = queue
+        # So that a stray copy from one buffer's guards to another's shows.
+        self._shade = position % 8
         self._initial = np.zeros(self.size_bytes, np.uint8)
         self._pristine = None
-        fill(self._initial, parameter, buffer, seed)
+        fill(self._initial, parameter, buffer, [seed, position])
         whole_bytes, flags = self.size_bytes + 2 * GUARD_BYTES, cl.mem_flags
         self._on_cpu = bool(queue.device.type & cl.device_type.CPU)
         if self._on_cpu:
@@ -52,7 +56,7 @@ class GuardedBuffer:
         cl.enqueue_copy(queue, self.memory, self._initial)
 
     def set_guards(self, byte: int) -> None:
-        zone = np.full(GUARD_BYTES, byte, np.uint8)
+        zone = np.full(GUARD_BYTES, byte - self._shade, np.uint8)
         for offset in (0, GUARD_BYTES + self.size_bytes):
             cl.enqueue_copy(self._queue, self._whole, zone, dst_offset=offset)
 
@@ -61,7 +65,7 @@ class GuardedBuffer:
         zone = np.empty(GUARD_BYTES, np.uint8)
         for offset in (GUARD_BYTES + self.size_bytes, 0):
             cl.enqueue_copy(self._queue, zone, self._whole, src_offset=offset)
-            if len(changed := np.flatnonzero(zone != byte)):
+            if len(changed := np.flatnonzero(zone != byte - self._shade)):
                 if offset:
                     return f"up to {changed[-1] + 1} bytes past the end of '{self.name}'"
                 return f"up to {GUARD_BYTES - changed[0]} bytes before the start of '{self.name}'"

@@ -15,6 +15,8 @@ from llmperf.errors import DataError, LaunchError, first_line
 from llmperf.files import read_versioned, write_text
 from llmperf.harness.outcome import Status
 
+# In a data set's folder; the underscore keeps Parquet readers from taking it for data.
+FILE = "_plan.json"
 FORMAT, VERSION = "llmperf-plan", 1
 # Windows resets a GPU that is busy for 2 s; a quarter of that leaves room for a bad estimate.
 MAX_TARGET_MS = 500.0
@@ -87,7 +89,7 @@ class Refusal:
 
     @property
     def id(self) -> str:
-        return digest([self.file, self.kernel, self.status])
+        return digest([self.file, self.kernel, self.status, self.reason])
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class Plan:
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
+        if path.is_dir():
+            path /= FILE
         record = read_versioned(path, FORMAT, VERSION, DataError)
         try:
             refusals = (Refusal(**{**r, "status": Status(r["status"])}) for r in record["refusals"])
@@ -115,6 +119,8 @@ class Plan:
                 raise ValueError(f"target_ms must lie between 0 and {MAX_TARGET_MS:g}")
         except (KeyError, TypeError, ValueError, LaunchError) as cause:
             problem = f"no {cause}" if isinstance(cause, KeyError) else first_line(cause)
+            if isinstance(cause, TypeError):
+                problem = "a key is missing, unknown, or has a value of the wrong type"
             raise DataError(f"{path} is damaged ({problem}): make the plan again.") from None
         return plan
 

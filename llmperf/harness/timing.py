@@ -14,8 +14,8 @@ from llmperf.harness.outcome import Failure, Outcome, Status
 from llmperf.harness.plan import Trial
 from llmperf.harness.stopping import StoppingRule
 
-# As a float or an integer of any width, the first is zero and the second is huge.
-_QUIET, _LOUD = 0x00, 0x7B
+# Bytes for the guards. As a float or an integer, one is positive and huge and the other negative.
+_FIRST, _SECOND = 0x7B, 0xBF
 # A race that gives one of two results at random passes for a stray read once in 2^11 launches.
 _CONFIRMATIONS = 5
 _MAX_BAD_SAMPLES = 20
@@ -41,7 +41,7 @@ def _bind(
         if isinstance(argument, Buffer) and parameter.space == "local":
             value = cl.LocalMemory(argument.size_bytes)
         elif isinstance(argument, Buffer):
-            buffers.append(GuardedBuffer(queue, parameter, argument, [trial.seed, position]))
+            buffers.append(GuardedBuffer(queue, parameter, argument, trial.seed, position))
             value = buffers[-1].memory
         elif not isinstance(argument, bytes):
             value = np.dtype(parameter.fields[0].dtype).type(argument)
@@ -49,16 +49,19 @@ def _bind(
     return buffers
 
 
-def _check_limits(device: Any, kernel: Any, trial: Trial) -> None:
-    """These limits belong to the compiled kernel, and some drivers abort past them."""
+def _group_refusal(device: Any, kernel: Any, trial: Trial) -> Failure | None:
+    most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+    if trial.launch.group_items <= most:
+        return None
+    return Failure(
+        Status.INVALID_LAUNCH,
+        f"lsize {format_sizes(trial.launch.lsize)} is over the {most} work-items a group that "
+        "the device allows this kernel: use a smaller lsize.",
+    )
+
+
+def _check_local_memory(device: Any, kernel: Any) -> None:
     info = cl.kernel_work_group_info
-    most = kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
-    if trial.launch.group_items > most:
-        raise Failure(
-            Status.INVALID_LAUNCH,
-            f"lsize {format_sizes(trial.launch.lsize)} is over the {most} work-items a group that "
-            "the device allows this kernel: use a smaller lsize.",
-        )
     if (needed := kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device)) > device.local_mem_size:
         raise Failure(
             Status.INVALID_LAUNCH,
@@ -93,19 +96,19 @@ def _validate(run: Callable[[], int], buffers: Sequence[GuardedBuffer]) -> list[
         guarded_run(byte)
         return not any(b.differs(result) for b, result in zip(written, results, strict=True))
 
-    guarded_run(_LOUD)
+    guarded_run(_FIRST)
     written += [buffer for buffer in buffers if buffer.differs()]
-    loud = [buffer.snapshot() for buffer in written]
+    first = [buffer.snapshot() for buffer in written]
     # Results that follow the guards' contents, every time, come from reading the guards.
-    if not same_as(loud, _QUIET):
-        quiet = [buffer.snapshot() for buffer in written]
-        if all(same_as(loud, _LOUD) and same_as(quiet, _QUIET) for _ in range(_CONFIRMATIONS)):
+    if not same_as(first, _SECOND):
+        second = [buffer.snapshot() for buffer in written]
+        if all(same_as(first, _FIRST) and same_as(second, _SECOND) for _ in range(_CONFIRMATIONS)):
             raise Failure(
                 Status.OUT_OF_BOUNDS,
                 "The kernel's results depend on memory just outside its buffers: check its "
                 "indices at the edges, or give larger buffers.",
             )
-        guarded_run(_QUIET)
+        guarded_run(_SECOND)
     return written
 
 
@@ -135,7 +138,7 @@ def time_trial(
     alive: Callable[[], None],
 ) -> Outcome:
     buffers = _bind(queue, kernel, parameters, trial)
-    _check_limits(queue.device, kernel, trial)
+    _check_local_memory(queue.device, kernel)  # some drivers abort past the limit
     launch, reported = trial.launch, 0.0
 
     def run() -> int:
@@ -144,9 +147,14 @@ def time_trial(
         if time.perf_counter() - reported > 0.2:
             alive()
             reported = time.perf_counter()
-        return event_ns(cl.enqueue_nd_range_kernel(queue, kernel, launch.gsize, launch.lsize))
+        try:
+            event = cl.enqueue_nd_range_kernel(queue, kernel, launch.gsize, launch.lsize)
+        except cl.Error as error:
+            # Asked only now, since a driver may run larger groups than it promises to.
+            raise _group_refusal(queue.device, kernel, trial) or error from None
+        return event_ns(event)
 
     written = _validate(run, buffers)
     samples, stop = _sample(run, [buffer for buffer in written if buffer.is_read], rule)
-    _check_writes(buffers, _QUIET)
+    _check_writes(buffers, _SECOND)
     return Outcome(Status.OK, "", tuple(samples), stop, wrote_nothing=not written)

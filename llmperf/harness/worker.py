@@ -83,10 +83,10 @@ class _Server:
             if self._program[0] != program:  # a file's kernels share one build
                 built = cl.Program(self._queue.context, program.text).build(program.options)
                 self._program = program, built
-            self._kernel = cl.Kernel(self._program[1], target.kernel)
+            cl.Kernel(self._program[1], target.kernel)
         except cl.Error as error:
             raise Failure(Status.BUILD_FAILED, _build_error(error)) from None
-        self._parameters = target.parameters
+        self._target = target
 
     def _time(self, request: Message, blobs: list[bytes], alive: Callable[[], None]) -> Message:
         trial = Trial.from_json(request["trial"])
@@ -95,7 +95,9 @@ class _Server:
             for argument, blob in zip(trial.arguments, blobs, strict=True)
         ]
         trial, rule = replace(trial, arguments=tuple(arguments)), StoppingRule(**request["rule"])
-        return asdict(time_trial(self._queue, self._kernel, self._parameters, trial, rule, alive))
+        # A new one, since pyopencl remembers the local memory that an earlier launch needed.
+        kernel = cl.Kernel(self._program[1], self._target.kernel)
+        return asdict(time_trial(self._queue, kernel, self._target.parameters, trial, rule, alive))
 
 
 def main() -> None:

@@ -1,14 +1,18 @@
 """Load a pretrained causal language model, and give it a LoRA adapter."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 
 from llmperf.errors import ModelError, first_line
+from llmperf.files import user_path
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -21,7 +25,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 def locate(name: str) -> str:
     """A hub name as it is, a folder as a path that works from anywhere."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         return str(path.resolve())
     if not re.fullmatch(r"[\w][\w.-]*(/[\w.-]+)?", name):
@@ -32,8 +36,24 @@ def locate(name: str) -> str:
     return name
 
 
-def _load(name: str, layers: int | None, dtype: torch.dtype, offline: bool) -> tuple[Any, Any]:
-    options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise ModelError(
+            "The GPU ran out of memory: free it, or hide it with CUDA_VISIBLE_DEVICES=. To train, "
+            "lower model.layers, model.max_source_tokens or train.launches_per_source."
+        ) from None
+
+
+def cached_commit(name: str) -> str | None:
+    """The commit at which a hub model's main branch was loaded; None for a folder."""
+    path = None if Path(name).is_dir() else try_to_load_from_cache(name, "model.safetensors")
+    return Path(path).parent.name if isinstance(path, str) else None
+
+
+def _load(name: str, layers: int | None, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
     config = transformers.AutoConfig.from_pretrained(name, **options)
     if layers is not None and layers < config.num_hidden_layers:
         config.num_hidden_layers = layers
@@ -50,19 +70,20 @@ def _load(name: str, layers: int | None, dtype: torch.dtype, offline: bool) -> t
     return tokenizer, model
 
 
-def load_base(name: str, layers: int | None, dtype: torch.dtype) -> tuple[Any, Any]:
+def load_base(
+    name: str, layers: int | None, dtype: torch.dtype, revision: str | None = None
+) -> tuple[Any, Any]:
     """The tokenizer and the model's first `layers`, from the cache if they are there."""
     name = locate(name)
     transformers.logging.set_verbosity_error()  # layers left out would be listed as surprises
+    options = {"revision": revision or "main", "trust_remote_code": False}
     for offline in (True, False):
         # Quiet from the cache, but a download shows its progress.
-        (
-            transformers.logging.disable_progress_bar
-            if offline
-            else transformers.logging.enable_progress_bar
-        )()
+        transformers.logging.enable_progress_bar()
+        if offline:
+            transformers.logging.disable_progress_bar()
         try:
-            return _load(name, layers, dtype, offline)
+            return _load(name, layers, dtype, local_files_only=offline, **options)
         except Exception as error:  # each library below has errors of its own
             cause = first_line(error)
     raise ModelError(

@@ -11,7 +11,7 @@ from llmperf.errors import ModelError, first_line
 from llmperf.files import read_versioned, write_json
 from llmperf.model.adjustment import NONE, Adjustment
 from llmperf.model.examples import numbers
-from llmperf.model.prompt import Prompt
+from llmperf.model.prompt import NUMBERS, Prompt
 from llmperf.model.regression import Floats, Regression
 
 FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 1
@@ -21,6 +21,8 @@ FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 1
 class Card:
     run_id: str  # a digest of the settings and rows that made it
     base_model: str
+    base_revision: str | None
+    numbers: list[str]  # what the regressions' weights and the head's projection stand for
     layers: int | None
     max_source_tokens: int
     device: Device
@@ -63,6 +65,8 @@ class Card:
         record = read_versioned(folder / FILE, FORMAT, VERSION, ModelError)
         try:
             parts = {name: record[name] for name in cls.__dataclass_fields__}
+            if parts["numbers"] != list(NUMBERS):
+                raise ValueError("numbers")
             parts["device"] = Device.from_json(parts["device"])
             parts["item_range"] = tuple(parts["item_range"])
             parts["adjustments"] = {

@@ -10,6 +10,7 @@ from typing import Any
 
 from llmperf.core import Prediction
 from llmperf.errors import LaunchError, LlmperfError, ModelError
+from llmperf.files import user_path
 from llmperf.model import card
 from llmperf.model.card import Card
 from llmperf.model.request import Question, question
@@ -33,9 +34,10 @@ class Predictor:
 
     def answer(self, questions: Sequence[Question], notes: tuple[str, ...]) -> list[Prediction]:
         # Only now, so that a bad request is refused without waiting for torch.
+        from llmperf.model.base import enough_memory
         from llmperf.model.weights import read_network
 
-        with _lock:
+        with _lock, enough_memory():
             if self._network is None:
                 self._network = read_network(self._folder, self.card)
             prompts = [asked.prompt for asked in questions]
@@ -72,7 +74,7 @@ def _predictor(model: Any) -> Predictor:
         )
     if not isinstance(model, str | os.PathLike | None):
         raise ModelError(f"model is {model!r:.60}: give the folder that finetune wrote.")
-    folder = Path(DEFAULT_FOLDER if model is None else model).expanduser().resolve()
+    folder = user_path(DEFAULT_FOLDER if model is None else model).resolve()
     described = folder / card.FILE
     key = folder, described.stat().st_mtime_ns if described.exists() else 0
     with _lock:

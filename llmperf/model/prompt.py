@@ -18,6 +18,10 @@ NUMBERS = (
     *("bytes_per_item", "buffers", "local_bytes", "loop_trips"),
 )
 SIZE_NUMBERS = 6
+# Where the rows say nothing else, time is in proportion to these.
+PROPORTIONAL = ("items", "loop_trips")
+# So many trips cost about as much as the code outside the loops; the best of 1 to 16 out of fold.
+_TRIPS_A_BODY = 4
 _COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
 
 
@@ -96,6 +100,6 @@ def launch_prompt(kernel: Kernel, call: Call) -> Prompt:
         buffer_bytes(kernel.parameters, call.arguments, "local")
     )
     numbers += [math.log2(1 + n) for n in (sum(buffers) / launch.items, len(buffers), local)]
-    numbers.append(math.log2(call.effort / launch.items))
+    numbers.append(math.log2(1 + (call.effort / launch.items - 1) / _TRIPS_A_BODY))
     suffix = f"\nargs {','.join(words)}{sizes}"
     return Prompt(source, suffix, tuple(numbers), _code(source, kernel.name))

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from llmperf.model.prompt import NUMBERS, PROPORTIONAL
+
 Floats = NDArray[np.float64]
 
-# Rows' worth of belief, for each 100 rows, that a number does not matter: the rows of one kernel
+# Rows' worth of belief, for each 100 rows, in a number's usual effect: the rows of one kernel
 # are far from independent. The count of work-items is left free.
 _RIDGE = 2.0
 
@@ -36,9 +38,7 @@ class Regression:
         mean, scale = numbers.mean(0), np.maximum(numbers.std(0), 1.0)
         standard = (numbers - mean) / scale
         penalty = np.sqrt(_RIDGE * len(log_ns) / 100)
-        # Time in proportion to the work-items, where the rows say nothing else.
-        prior = np.zeros(numbers.shape[1])
-        prior[0] = scale[0] * np.log(2)
+        prior = scale * np.log(2) * [name in PROPORTIONAL for name in NUMBERS[: len(scale)]]
         penalties = np.full(len(prior), penalty)
         penalties[0] = 0.3
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from llmperf.analysis.binding import resolve, usual_lsize
+from llmperf.analysis.binding import resolve
 from llmperf.analysis.frontend import CompileError, checked_source, parse
+from llmperf.analysis.groups import usual_lsize
 from llmperf.arguments import buffer_bytes
 from llmperf.core import Launch, Measurement, checked_defines, format_sizes
 from llmperf.errors import LaunchError, ModelError, SourceError

@@ -15,13 +15,13 @@ from llmperf.errors import ModelError
 from llmperf.harness.plan import digest
 from llmperf.model import card, checkpoint
 from llmperf.model.adjustment import fit_adjustments
-from llmperf.model.base import add_adapter, load_base, locate
+from llmperf.model.base import add_adapter, cached_commit, load_base, locate
 from llmperf.model.card import Card
 from llmperf.model.examples import Example, log_times, numbers
 from llmperf.model.interval import covering, log_half_width
 from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
-from llmperf.model.prompt import SIZE_NUMBERS
+from llmperf.model.prompt import NUMBERS, SIZE_NUMBERS
 from llmperf.model.regression import Regression
 from llmperf.model.training import Trainer, make_accelerator, schedule
 from llmperf.model.weights import weight_dtype, write_weights
@@ -74,7 +74,7 @@ class Run:
         accelerator = make_accelerator(train)
         is_mixed = accelerator.mixed_precision == "bf16"
         dtype = weight_dtype(accelerator.device) if is_mixed else torch.float32
-        tokenizer, base = load_base(model.name, model.layers, dtype)
+        tokenizer, base = load_base(model.name, model.layers, dtype, model.revision)
         set_seed(self.config.seed)
         lm = add_adapter(base, model.lora_rank, model.lora_alpha).to(accelerator.device)
         network = Network(tokenizer, lm, self._fit(None), model.max_source_tokens)
@@ -95,6 +95,8 @@ class Run:
         return Card(
             run_id=self.id,
             base_model=locate(model.name),
+            base_revision=model.revision or cached_commit(locate(model.name)),
+            numbers=list(NUMBERS),
             layers=model.layers,
             max_source_tokens=model.max_source_tokens,
             device=self.device,

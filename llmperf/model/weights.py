@@ -39,11 +39,15 @@ def read_network(folder: Path, card: Card) -> Network:
         if not (folder / name).is_file():
             raise ModelError(f"{folder} lacks {name}: copy the whole model folder, or train again.")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    tokenizer, base = load_base(card.base_model, card.layers, weight_dtype(device))
+    tokenizer, base = load_base(
+        card.base_model, card.layers, weight_dtype(device), card.base_revision
+    )
     try:
         lm = peft.PeftModel.from_pretrained(base, str(folder), torch_device="cpu").to(device)
         network = Network(tokenizer, lm, card.regression, card.max_source_tokens)
         network.head.load_state_dict(load_file(folder / _HEAD))
+    except torch.OutOfMemoryError:
+        raise
     except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as cause:
         raise ModelError(
             f"The weights in {folder} are damaged or do not fit {card.base_model} "
