@@ -20,7 +20,7 @@ from llmperf.config import TrainConfig
 from llmperf.core import Launch
 from llmperf.model import checkpoint
 from llmperf.model.base import add_adapter, load_base
-from llmperf.model.examples import Example, log_times, numbers
+from llmperf.model.examples import Example, fit_regression, log_times, numbers
 from llmperf.model.network import Network
 from llmperf.model.prompt import text_prompt
 from llmperf.model.regression import Regression
@@ -64,7 +64,7 @@ def network_on(device: torch.device, folder: str, regression: Regression) -> Net
 def check(config: transformers.PretrainedConfig, on_cpu: bool) -> bool:
     examples = invented_examples()
     prompts, targets = [example.prompt for example in examples], log_times(examples)
-    regression = Regression.fit(np.nan_to_num(numbers(prompts)), targets)
+    regression = fit_regression(examples)
     settings = TrainConfig(epochs=40, learning_rate=5e-3, cpu=on_cpu)
     accelerator = make_accelerator(settings)
     with tempfile.TemporaryDirectory() as folder:

@@ -97,7 +97,7 @@ def test_long_source_is_shortened_to_the_models_context(tiny_models):
 
 def test_the_regression_finds_a_fixed_cost_and_a_rate():
     items = np.linspace(4, 24, 60)[:, None]
-    regression = Regression.fit(items, np.log(5000 + 0.5 * 2 ** items[:, 0]))
+    regression = Regression.fit(items, np.log(5000 + 0.5 * 2 ** items[:, 0]), kernels=1)
     predicted = np.exp(regression.log_time(np.array([[2.0], [26.0]])))
     np.testing.assert_allclose(predicted, [5002, 0.5 * 2**26], rtol=0.02)
 

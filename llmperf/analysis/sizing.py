@@ -149,7 +149,7 @@ def complete(
 ) -> Call:
     """Fill in what `given` leaves as None: at random with an `rng`, else with middle values."""
     outline, parameters = kernel.outline, kernel.parameters
-    arguments = list(given or [None] * len(parameters))
+    arguments = list([None] * len(parameters) if given is None else given)
     scalars = _given_scalars(kernel, arguments)
     scalars |= _length_of_buffers(kernel, launch, arguments, scalars)
     scalars = choose_scalars(kernel, launch, scalars, rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from llmperf.core import Launch
 from llmperf.model.prompt import Prompt
-from llmperf.model.regression import Floats
+from llmperf.model.regression import Floats, Regression
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,15 @@ def log_times(examples: Iterable[Example]) -> Floats:
 
 def numbers(prompts: Iterable[Prompt]) -> Floats:
     return np.array([prompt.numbers for prompt in prompts])
+
+
+def fit_regression(examples: Sequence[Example], columns: int | None = None) -> Regression:
+    """On the first `columns` of the prompts' numbers, or on all."""
+    prompts = [example.prompt for example in examples]
+    kernels = len({prompt.source for prompt in prompts})
+    return Regression.fit(
+        np.nan_to_num(numbers(prompts))[:, :columns], log_times(examples), kernels
+    )
 
 
 def of_families(examples: Sequence[Example], families: Iterable[str]) -> list[Example]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
-from llmperf.model.examples import Example, log_times, numbers
-from llmperf.model.regression import Floats, Regression
+from llmperf.model.examples import Example, fit_regression, log_times, numbers
+from llmperf.model.regression import Floats
 
 _COVERAGE = 0.8
 _FOLDS = 5
@@ -21,7 +22,7 @@ def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
     errors = np.empty(len(examples))
     for fold in np.unique(folds):
         held = folds == fold
-        regression = Regression.fit(inputs[~held], targets[~held])
+        regression = fit_regression(list(compress(examples, ~held)))
         errors[held] = regression.log_time(inputs[held]) - targets[held]
     return errors
 

@@ -11,8 +11,8 @@ from llmperf.model.prompt import NUMBERS, PROPORTIONAL
 
 Floats = NDArray[np.float64]
 
-# Rows' worth of belief, for each 100 rows, in a number's usual effect: the rows of one kernel
-# are far from independent. The count of work-items is left free.
+# Kernels' worth of belief in a number's usual effect: one kernel's rows are far from independent.
+# The count of work-items, which varies within each kernel, is left nearly free.
 _RIDGE = 2.0
 
 
@@ -32,12 +32,12 @@ class Regression:
         return cls(mean, scale, weights, float(record["intercept"]), float(record["log_fixed_ns"]))
 
     @classmethod
-    def fit(cls, numbers: Floats, log_ns: Floats) -> "Regression":
+    def fit(cls, numbers: Floats, log_ns: Floats, kernels: int) -> "Regression":
         from scipy.optimize import least_squares
 
         mean, scale = numbers.mean(0), np.maximum(numbers.std(0), 1.0)
         standard = (numbers - mean) / scale
-        penalty = np.sqrt(_RIDGE * len(log_ns) / 100)
+        penalty = np.sqrt(_RIDGE * len(log_ns) / kernels)
         prior = scale * np.log(2) * [name in PROPORTIONAL for name in NUMBERS[: len(scale)]]
         penalties = np.full(len(prior), penalty)
         penalties[0] = 0.3

@@ -17,12 +17,11 @@ from llmperf.model import card, checkpoint
 from llmperf.model.adjustment import fit_adjustments
 from llmperf.model.base import add_adapter, cached_commit, load_base, locate
 from llmperf.model.card import Card
-from llmperf.model.examples import Example, log_times, numbers
+from llmperf.model.examples import Example, fit_regression, log_times
 from llmperf.model.interval import covering, log_half_width
 from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
 from llmperf.model.prompt import NUMBERS, SIZE_NUMBERS
-from llmperf.model.regression import Regression
 from llmperf.model.training import Trainer, make_accelerator, schedule
 from llmperf.model.weights import weight_dtype, write_weights
 
@@ -77,7 +76,9 @@ class Run:
         tokenizer, base = load_base(model.name, model.layers, dtype, model.revision)
         set_seed(self.config.seed)
         lm = add_adapter(base, model.lora_rank, model.lora_alpha).to(accelerator.device)
-        network = Network(tokenizer, lm, self._fit(None), model.max_source_tokens)
+        network = Network(
+            tokenizer, lm, fit_regression(self.parts["train"]), model.max_source_tokens
+        )
         epochs = schedule(self.parts["train"], train, self.config.seed)
         trainer = Trainer(network, accelerator, epochs, train.learning_rate)
         if checkpoint.run_id_of(folder / checkpoint.FILE) == self.id:
@@ -102,7 +103,7 @@ class Run:
             device=self.device,
             protocol=PROTOCOL,
             regression=network.regression,
-            sizes_baseline=self._fit(SIZE_NUMBERS),
+            sizes_baseline=fit_regression(training, SIZE_NUMBERS),
             constant_ns=float(np.exp(np.median(log_times(training)))),
             adjustments=adjustments,
             log_half_width=log_half_width(training, errors),
@@ -113,10 +114,6 @@ class Run:
                 part: sorted({e.prompt.code for e in rows}) for part, rows in self.parts.items()
             },
         )
-
-    def _fit(self, columns: int | None) -> Regression:
-        training = self.parts["train"]
-        return Regression.fit(numbers(e.prompt for e in training)[:, :columns], log_times(training))
 
 
 def save(network: Network, described: Card, folder: Path) -> None:
