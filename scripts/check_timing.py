@@ -1,7 +1,7 @@
 """Check the harness's times on this machine's first OpenCL device. Run nothing else meanwhile.
 
 agreement: `llmperf.measure` against events read directly with pyopencl, in alternation.
-repeat: two collections of one plan, beside the drift of a fixed launch read directly.
+repeat: two collections of one plan, and two controls that tell how quiet the machine is.
 """
 
 import argparse
@@ -17,7 +17,10 @@ import pandas as pd
 import pyopencl as cl
 
 import llmperf
+from llmperf.harness.bench import Bench
 from llmperf.harness.drivers import find_devices
+from llmperf.harness.plan import Plan
+from llmperf.harness.stopping import StoppingRule
 
 SOURCE = """
 kernel void stream(global const float *x, global float *y) {
@@ -83,31 +86,45 @@ def agreement(rounds: int) -> None:
     print(f"on {found.device}")
 
 
-def difference(first: pd.Series, second: pd.Series) -> pd.Series:
-    """As a share of the pair's mean."""
-    return ((first - second).abs() / (first + second) * 2).dropna()
-
-
-def repeat(overrides: list[str]) -> None:
-    control, drifts, runs = Direct("stream"), [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        for settings in (overrides, [f"plan={scratch}/0/_plan.json"]):
-            out = Path(scratch) / str(len(runs))
-            command = [sys.executable, "-m", "llmperf.collect", f"out={out}", *settings]
-            subprocess.run(command, check=True, stdout=sys.stderr)
-            runs.append(pd.read_parquet(out).set_index("id").time_ns)
-            drifts.append(pd.Series([control.time_ns(0.05) for _ in range(100)]))
-    found = difference(*runs)
-    times = runs[0][found.index]
+def report(first: pd.Series, second: pd.Series) -> None:
+    """Differences are shares of each pair's mean."""
+    found = ((first - second).abs() / (first + second) * 2).dropna()
     for label, low, high in (
         ("all launches", 0, np.inf),
         ("under 30 us", 0, 3e4),
         ("30 us to 1 ms", 3e4, 1e6),
         ("over 1 ms", 1e6, np.inf),
     ):
-        own = found[times.between(low, high)]
-        print(f"{label:14} {len(own):5} rows, median difference {own.median():.1%}")
-    print(f"The machine itself: one launch, read directly, {difference(*drifts).median():.1%}")
+        own = found[first[found.index].between(low, high)]
+        print(f"  {label:14} {len(own):5} rows, median difference {own.median():.1%}")
+
+
+def collect(out: Path, overrides: list[str]) -> pd.Series:
+    command = [sys.executable, "-m", "llmperf.collect", f"out={out}", *overrides]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return pd.read_parquet(out).set_index("id").time_ns.dropna()
+
+
+def repeat(overrides: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        first = collect(Path(scratch) / "first", overrides)
+        second = collect(Path(scratch) / "second", [f"plan={scratch}/first"])
+        plan = Plan.read(Path(scratch) / "first")
+    print("Two collections, one after the other:")
+    report(first, second)
+
+    benches, rule, pairs = (Bench(), Bench()), StoppingRule(), []
+    for entry in plan.entries:
+        for trial in (trial for trial in entry.trials if entry.id_of(trial) in first.index):
+            pairs.append([bench.time(entry.target, trial, rule, 10).time_ns for bench in benches])
+    print("Two workers, taking turns at each launch, so that the machine's drift cancels:")
+    report(*(pd.Series(times, dtype=float) for times in zip(*pairs, strict=True)))
+
+    for direct in map(Direct, ("chain", "stream")):
+        low, high = np.quantile([direct.time_ns(0.02) for _ in range(600)], [0.1, 0.9])
+        print(
+            f"Without llmperf, {direct.kernel.function_name}: 90th / 10th percentile {high / low:.2f}"
+        )
 
 
 if __name__ == "__main__":

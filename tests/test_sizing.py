@@ -184,3 +184,11 @@ def test_values_are_laid_out_as_the_kernel_expects(declaration, given, expected)
     else:
         (bound,) = bind(parse(source).select(None), [given])
         assert getattr(bound, "data", bound) == expected.tobytes()
+
+
+@pytest.mark.parametrize("n", [16, 1024])
+def test_effort_counts_a_loop_whose_bound_is_also_the_guard(n):
+    source = """kernel void k(global float *a, int n) {
+        int i = get_global_id(0); if (i < n) for (int j = 0; j < n; j++) a[i] += j; }"""
+    call, _ = resolve(parse(source).select(None), Launch.of(1024, 64), {"n": n})
+    assert call.effort / 1024 == pytest.approx(n, abs=2)

@@ -88,7 +88,7 @@ _OPERATIONS: dict[str, Callable[[Interval, Interval], Interval]] = {
     "either": lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
     # The first operand, given that it is at most, or at least, the second.
     "at_most": lambda a, b: (min(a[0], b[1]), min(a[1], b[1])),
-    "at_least": lambda a, b: (max(a[0], b[0]), max(a[1], b[0])),
+    "at_least": lambda a, b: (min(max(a[0], b[0]), a[1]), a[1]),
     # Converted to the integer type whose range is the second operand.
     "convert": lambda a, b: b if a[1] > b[1] else (_whole(max(a[0], b[0])), _whole(a[1])),
     "log2": lambda a, _: (0, math.log2(max(a[1], 1)) + 1),

@@ -24,6 +24,8 @@ def _example(row: Row) -> Example:
     unit = parse(row["source"], json.loads(row["defines"]), options=row["build_options"])
     kernel, launch = unit.select(row["kernel"]), Launch.of(row["gsize"], row["lsize"])
     args = [arguments.from_json(item) for item in json.loads(row["args"])]
+    if [isinstance(a, arguments.Buffer) for a in args] != [p.is_pointer for p in kernel.parameters]:
+        raise ValueError("its args do not fit the kernel")
     prompt = launch_prompt(kernel, complete(kernel, launch, args))
     return Example(str(row["family"]), kernel.name, launch, prompt, row["time_ns"])
 

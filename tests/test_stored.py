@@ -1,0 +1,41 @@
+"""What users stored with a release must open, and mean the same, in every later one."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from conftest import ROOT, run
+
+import llmperf
+from llmperf.data.inventory import timed_devices
+from llmperf.model.loading import load_examples
+
+STORED = ROOT / "tests/stored/v1"
+
+
+def test_the_data_set_opens_whole():
+    (device,) = timed_devices(STORED / "dataset")
+    assert len(load_examples(STORED / "dataset", device)) == 51
+
+
+def test_the_plan_runs_to_rows_of_the_same_ids(tmp_path):
+    shutil.copy(STORED / "dataset/_plan.json", tmp_path / "plan.json")
+    run("llmperf", "run", "plan.json", "--out", "rows", cwd=tmp_path)
+    rows = pd.read_parquet(tmp_path / "rows")
+    assert list(rows.id) == list(pd.read_parquet(STORED / "dataset").id)
+    assert set(rows.status) - {"too_slow"} == {"ok", "build_failed"}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "gsize", "lsize", "time_ns"),
+    [
+        ("spmv_csr", 65536, 64, 154_745),
+        ("sobel", (256, 256), (8, 8), 209_999),
+        ("reduce_sum", 65536, 64, 329_457),
+        ("bounce_particles", 65536, 64, 251_679),
+    ],
+)
+def test_the_model_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns):
+    source = pd.read_parquet(STORED / "dataset").set_index("kernel").source[kernel].iloc[0]
+    found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=STORED / "model")
+    assert found.time_ns == pytest.approx(time_ns, rel=0.02)
