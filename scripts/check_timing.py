@@ -122,9 +122,8 @@ def repeat(overrides: list[str]) -> None:
 
     for direct in map(Direct, ("chain", "stream")):
         low, high = np.quantile([direct.time_ns(0.02) for _ in range(600)], [0.1, 0.9])
-        print(
-            f"Without llmperf, {direct.kernel.function_name}: 90th / 10th percentile {high / low:.2f}"
-        )
+        name = direct.kernel.function_name
+        print(f"Without llmperf, one launch of {name}: 90th / 10th percentile {high / low:.2f}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 from contextlib import nullcontext
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from conftest import SAXPY, refusal, run
 
@@ -14,9 +15,12 @@ import llmperf
 from llmperf import LlmperfError
 from llmperf.analysis.binding import resolve
 from llmperf.analysis.frontend import parse
+from llmperf.arguments import Buffer
 from llmperf.core import Launch
 from llmperf.harness import bench as bench_module
+from llmperf.harness import guarded
 from llmperf.harness.bench import Bench
+from llmperf.harness.drivers import find_devices
 from llmperf.harness.plan import Target, Trial
 from llmperf.harness.stopping import StoppingRule
 
@@ -172,3 +176,19 @@ def test_devices_lists_a_working_one(tmp_path):
 def test_no_device_names_the_next_step(tmp_path, args):
     message = refusal(*args, cwd=tmp_path, env={"OCL_ICD_VENDORS": str(tmp_path)})
     assert "No OpenCL device" in message and "pocl" in message
+
+
+def test_buffers_in_device_memory_are_guarded_and_restored(monkeypatch):
+    """The way that a GPU's buffers take, on whichever device there is."""
+    monkeypatch.setattr(guarded, "is_cpu", lambda device: False)
+    queue = cl.CommandQueue(cl.Context(find_devices()[:1]))
+    source = "kernel void k(global int *a) { a[get_global_id(0)] += 1; }"
+    (parameter,) = parse(source).select(None).parameters
+    buffer = guarded.GuardedBuffer(queue, parameter, Buffer(64), seed=0, position=3)
+    buffer.set_guards(0x7B)
+    kernel = cl.Kernel(cl.Program(queue.context, source).build(), "k")
+    for items, trespass in ((16, ""), (18, "up to 5 bytes past the end of 'a'")):
+        kernel(queue, (items,), None, buffer.memory).wait()
+        assert buffer.differs() and buffer.trespass(0x7B) == trespass
+        buffer.restore()
+        assert not buffer.differs()

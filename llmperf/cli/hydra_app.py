@@ -117,7 +117,10 @@ def run(command: Command) -> None:
     as_json = len(argv) < len(sys.argv) - 1
 
     def job(composed: Any) -> None:
-        config = _typed(composed)
+        with friendly_errors(command.on_interrupt):  # before Hydra adds words of its own
+            work(_typed(composed))
+
+    def work(config: Config) -> None:
         out = config.out or command.default_out
         config.out = out and _job_folder(str(user_path(out)))
         command.work(config, as_json)

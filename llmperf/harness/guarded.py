@@ -19,6 +19,10 @@ GUARD_BYTES = 1 << 16
 _FENCE_BYTES = 1 << 34
 
 
+def is_cpu(device: Any) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
 def _fenced(size_bytes: int) -> NDArray[np.uint8]:
     """Zeroed host memory with a fence on both sides, where the system allows one."""
     size_bytes = -(-size_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -46,7 +50,7 @@ class GuardedBuffer:
         self._pristine = None
         fill(self._initial, parameter, buffer, [seed, position])
         whole_bytes, flags = self.size_bytes + 2 * GUARD_BYTES, cl.mem_flags
-        self._on_cpu = bool(queue.device.type & cl.device_type.CPU)
+        self._on_cpu = is_cpu(queue.device)
         if self._on_cpu:
             host = _fenced(whole_bytes)[:whole_bytes]
             self._whole = cl.Buffer(queue.context, flags.READ_WRITE | flags.USE_HOST_PTR, 0, host)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import peft
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 
 from llmperf.errors import ModelError, first_line
 from llmperf.files import user_path
@@ -49,7 +49,9 @@ def enough_memory() -> Iterator[None]:
 
 def cached_commit(name: str) -> str | None:
     """The commit at which a hub model's main branch was loaded; None for a folder."""
-    path = None if Path(name).is_dir() else try_to_load_from_cache(name, "model.safetensors")
+    if Path(name).is_dir():
+        return None
+    path = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
     return Path(path).parent.name if isinstance(path, str) else None
 
 
@@ -76,6 +78,7 @@ def load_base(
     """The tokenizer and the model's first `layers`, from the cache if they are there."""
     name = locate(name)
     transformers.logging.set_verbosity_error()  # layers left out would be listed as surprises
+    huggingface_hub.logging.set_verbosity_error()  # as would each retry of a lost connection
     options = {"revision": revision or "main", "trust_remote_code": False}
     for offline in (True, False):
         # Quiet from the cache, but a download shows its progress.

@@ -50,4 +50,4 @@ def launches_table(evaluation: Evaluation) -> str:
             sizes = map(format_sizes, (example.launch.gsize, example.launch.lsize))
             times = evaluation.predicted_ns["model"][positions[rank]], example.time_ns
             rows.append([kernel if rank == count // 4 else "", *sizes, *map(format_time, times)])
-    return _table(rows)
+    return f"Some launches, each with arguments of its own:\n{_table(rows)}"
