@@ -10,6 +10,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
+from llmperf.harness.drivers import find_devices
+
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
 N = 1000  # Not a multiple of any local size, so the last work-group is partly idle.
 
@@ -19,13 +21,7 @@ local_sizes = pytest.mark.parametrize("local", [32, 256])
 @pytest.fixture(scope="module")
 def launch():
     """A function that runs a kernel and copies its buffers back into the arrays passed."""
-    try:
-        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    except cl.Error:
-        devices = []
-    if not devices:
-        pytest.skip("no OpenCL device")
-    context = cl.Context(devices[:1])
+    context = cl.Context(find_devices()[:1])
     queue = cl.CommandQueue(context)
 
     @functools.cache

@@ -33,7 +33,7 @@ def _platforms() -> list[Any]:
         unregistered = [icd.read_text() for icd in sorted(_OWN_VENDORS.glob("*.icd"))]
         if not any("nvidia" in icd.name.lower() for icd in registered) and _loads(_NVIDIA):
             unregistered.append(_NVIDIA)
-        if unregistered and "OCL_ICD_VENDORS" not in os.environ:
+        if is_redirected := bool(unregistered) and "OCL_ICD_VENDORS" not in os.environ:
             for icd in registered:
                 shutil.copy(icd, folder)
             for number, library in enumerate(unregistered):
@@ -43,6 +43,9 @@ def _platforms() -> list[Any]:
             return list(cl.get_platforms())  # the loader reads the folder once, here
         except cl.Error:
             return []
+        finally:
+            if is_redirected:
+                del os.environ["OCL_ICD_VENDORS"]
 
 
 def find_devices() -> list[Any]:
