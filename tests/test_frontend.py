@@ -89,6 +89,10 @@ def test_an_edited_header_is_read_again(tmp_path):
         assert parse(source, None, [tmp_path]).kernels[0].parameters[0].size_bytes == size
 
 
+def test_pasted_no_break_spaces_are_spaces():
+    assert parse(SAXPY.replace(" ", "\xa0")).program.source == SAXPY
+
+
 def test_a_later_standard_is_chosen_where_needed():
     source = "kernel void k(global int *a) { a[0] = work_group_reduce_add(1); }"
     assert (parse(SAXPY).program.options, parse(source).program.options) == ("", "-cl-std=CL2.0")

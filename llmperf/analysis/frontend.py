@@ -34,7 +34,8 @@ def checked_source(source: Any) -> str:
         raise SourceError(
             f"The source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB: split it."
         )
-    source = clean_text(source).encode(errors="replace").decode()
+    # Code pasted from a web page has no-break spaces, which drivers' compilers refuse.
+    source = clean_text(source).replace("\xa0", " ").encode(errors="replace").decode()
     if not source.strip():
         raise SourceError("The source is empty: check the file.")
     if "(" not in source or "\0" in source:
