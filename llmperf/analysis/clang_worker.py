@@ -10,6 +10,7 @@ from typing import Any
 
 from clang import cindex
 
+from llmperf.analysis.compiler import builtin_headers
 from llmperf.analysis.includes import inline_includes
 from llmperf.analysis.signature import read_kernels
 from llmperf.core import Program
@@ -18,7 +19,7 @@ from llmperf.process import Message, serve
 
 # In a folder that does not exist, so that only include_dirs decide which header is found.
 _MAIN_FILE = "/<source>/kernel.cl"
-_BUILTIN_HEADERS = str(Path(cindex.__file__).parent / "native" / "resource" / "include")
+_BUILTIN_HEADERS = str(builtin_headers())
 # Drivers default to OpenCL C 1.2, so it is tried first and needs no option.
 _STANDARDS = ("", "-cl-std=CL2.0", "-cl-std=CL3.0")
 # Drivers' compilers are older than ours, and only warn of these.

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from llmperf.analysis.compiler import CompileError
 from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel, Unit
 from llmperf.core import Program, checked_defines
 from llmperf.errors import SourceError
@@ -19,10 +20,6 @@ _CACHED_UNITS = 64
 _worker = Worker("llmperf.analysis.clang_worker")
 _lock = threading.Lock()
 _cache: dict[Any, tuple[Unit, list[Any]]] = {}
-
-
-class CompileError(SourceError):
-    """The source is text of a fair size, but not valid OpenCL C."""
 
 
 def checked_source(source: Any) -> str:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmperf.analysis.binding import resolve
-from llmperf.analysis.frontend import CompileError, checked_source, parse
+from llmperf.analysis.compiler import CompileError
+from llmperf.analysis.frontend import checked_source, parse
 from llmperf.analysis.groups import usual_lsize
 from llmperf.arguments import buffer_bytes
 from llmperf.core import Launch, Measurement, checked_defines, format_sizes

@@ -1,0 +1,101 @@
+"""Run the clang of the `ziglang` wheel, in a process with limits on its time and memory."""
+
+import importlib.util
+import re
+import resource
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from llmperf.errors import SourceError
+
+# An ordinary kernel takes a few hundredths of a second, and one that includes Thrust some seconds.
+TIMEOUT_S = 60
+_MEMORY_BYTES = 3 << 30
+# About 200,000 instructions; the largest unrolled GEMMs have a tenth of that.
+_MAX_OUTPUT_BYTES = 32 << 20
+_ERROR = re.compile(r"^(?:(.*?):(\d+):(\d+): )?(?:fatal )?error: (.*)", re.MULTILINE)
+
+# For both languages, so that one kernel gives the same code in either. Loops of a known length
+# are unrolled, as by a GPU's compiler; the others stay whole, so that their exits can be solved.
+OPTIMISE = (
+    *("-emit-llvm", "-O3", "-funroll-loops", "-ffp-contract=fast"),
+    *("-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"),
+    *("-mllvm", "-inline-threshold=2000", "-mllvm", "-disable-loop-idiom-all"),
+)
+
+
+class CompileError(SourceError):
+    """The source is text of a fair size, but not a valid kernel."""
+
+
+class Refused(Exception):
+    """Clang's complaints, each as (file, line, column, text), and its whole log."""
+
+    def __init__(self, log: str) -> None:
+        found = _ERROR.findall(log) or [("", "", "", log.strip()[:300] or "it crashed")]
+        self.errors = [(f, int(line or 0), int(col or 0), text) for f, line, col, text in found]
+        self.log = log
+
+
+@cache
+def package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or not spec.submodule_search_locations:
+        raise SourceError(f"The package {name} is missing: install llmperf with its dependencies.")
+    return Path(next(iter(spec.submodule_search_locations)))
+
+
+def builtin_headers() -> Path:
+    """Clang's own headers, for OpenCL and CUDA. They come with libclang, of the same release."""
+    return package_folder("clang") / "native" / "resource" / "include"
+
+
+def _limit(pid: int) -> None:
+    # The limit on CPU time ends a compiler whose parent was killed.
+    limits = {
+        resource.RLIMIT_DATA: _MEMORY_BYTES,
+        resource.RLIMIT_CPU: TIMEOUT_S,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, limit in limits.items():
+        with suppress(AttributeError, OSError, ValueError):  # only Linux has prlimit
+            resource.prlimit(pid, kind, (limit, limit))
+
+
+def run_clang(flags: Sequence[str], text: str) -> str:
+    """What `clang -cc1` makes of `text`, which its messages call `<stdin>`. Raises `Refused`."""
+    command = [
+        str(package_folder("ziglang") / "zig"),
+        "clang",
+        "-cc1",
+        "-w",
+        *flags,
+        "-o",
+        "-",
+        "-",
+    ]
+    pipe = subprocess.PIPE
+    try:
+        child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+    except OSError as cause:
+        raise SourceError(f"Cannot start clang ({cause}): install ziglang again.") from None
+    with child:
+        _limit(child.pid)
+        try:
+            output, log = child.communicate(text.encode(errors="replace"), TIMEOUT_S)
+            problem = "it ran out of memory or crashed" if child.returncode not in (0, 1) else ""
+        except subprocess.TimeoutExpired:
+            output, problem = b"", f"no answer within {TIMEOUT_S} s"
+        finally:
+            child.kill()
+    if problem or len(output) > _MAX_OUTPUT_BYTES:
+        raise SourceError(
+            f"The compiler gave up ({problem or 'the code is too large'}): look for runaway "
+            "macros, templates, includes or unrolling."
+        )
+    if child.returncode:
+        raise Refused(log.decode(errors="replace"))
+    return output.decode(errors="replace")
