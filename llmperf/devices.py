@@ -12,7 +12,7 @@ from llmperf.errors import LaunchError
 _VARIANTS = {"ti", "super", "xt", "xtx", "gre", "laptop"}
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", re.sub(r"\((r|tm)\)", "", name.lower()))
 
 
@@ -38,7 +38,7 @@ class Device:
     @property
     def slug(self) -> str:
         """A CPU's slug says so, lest its times be taken for a GPU's."""
-        words = _words(self.name)
+        words = name_words(self.name)
         return "-".join(["cpu", *words] if self.kind == "cpu" and words[:1] != ["cpu"] else words)
 
     @property
@@ -48,8 +48,8 @@ class Device:
 
     def answers_to(self, query: str) -> bool:
         """Whether `query` is whole words of the name, however spaced: "rtx4090", not "A10"."""
-        wanted = "".join(_words(query))
-        words = [*self.slug.split("-"), self.kind, *_words(self.platform)]
+        wanted = "".join(name_words(query))
+        words = [*self.slug.split("-"), self.kind, *name_words(self.platform)]
         ends = (b for b in range(len(words) + 1) if not _VARIANTS & set(words[b : b + 1]))
         runs = ("".join(words[a:b]) for b in ends for a in range(b))
         return wanted in runs

@@ -1,0 +1,164 @@
+"""The specifications of known GPUs, and finding one by name. gpus.json defines the figures."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from llmperf.devices import name_words
+from llmperf.errors import DeviceError
+
+_FORMAT = 1
+
+# The table's sizes, each with the field that it becomes and its unit in bytes.
+_SIZES = {
+    "memory_gb": ("memory_bytes", 2**30),
+    "l2_kb": ("l2_bytes", 2**10),
+    "l1_kb": ("l1_bytes", 2**10),
+    "local_kb_per_unit": ("local_bytes_per_unit", 2**10),
+    "max_local_kb_per_group": ("max_local_bytes_per_group", 2**10),
+}
+_ABSENT = {"fp64_gflops": 0, "fp16_tensor_gflops": 0, "tf32_gflops": 0}
+
+# The parts of a slug that people leave out: the product line, form factor and memory size.
+# The rest tells products apart, as "ti" does.
+_OMISSIBLE = re.compile(
+    r"^(gtx|rtx|tesla|quadro|hd|r9|rx|firepro|radeon-pro|arc-pro|arc)-"
+    r"|-(pcie|sxm\d|\d+gb|gcd|edition|server|max-q)\b"
+)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A figure in neither `checked` nor `estimated` was recalled by a language model."""
+
+    slug: str
+    name: str
+    aliases: tuple[str, ...]  # as drivers name it
+    vendor: str
+    architecture: str
+    compute_units: int
+    lanes_per_unit: int
+    warp_size: int
+    clock_mhz: float
+    fp32_gflops: float
+    fp64_gflops: float  # this and the tensor rates are 0 on a GPU without the feature
+    fp16_tensor_gflops: float
+    tf32_gflops: float
+    memory_bytes: int
+    bandwidth_gbs: float
+    l2_bytes: int
+    l1_bytes: int  # per unit
+    local_bytes_per_unit: int
+    registers_per_unit: int  # of 32 bits
+    max_threads_per_unit: int
+    max_groups_per_unit: int
+    max_group_items: int
+    max_local_bytes_per_group: int
+    power_w: float
+    checked: tuple[str, ...]  # fields that agree with a public source
+    estimated: tuple[str, ...]  # fields that hold a stand-in for an unknown figure
+
+
+@cache
+def all_gpus() -> tuple[Gpu, ...]:
+    return tuple(_gpu(group, row) for group in _table()["architectures"] for row in group["gpus"])
+
+
+def match_gpu(name: str) -> Gpu | None:
+    """The GPU that a driver calls `name`. Only case, spacing and the vendor's name may differ."""
+    return _by_spelling().get(_squeezed(name))
+
+
+def find_gpu(query: str) -> Gpu:
+    """The GPU that a person means: "rtx4090", "a100 80gb". A family gives its commonest variant."""
+    if exact := match_gpu(query):
+        return exact
+    found = {gpu.slug: gpu for gpu in all_gpus() if _answers_to(gpu, query)}
+    if len(found) == 1:
+        return next(iter(found.values()))
+    for ranked in _table()["families"].values():
+        if found and found.keys() <= set(ranked):
+            return found[min(found, key=ranked.index)]
+    if found:
+        raise DeviceError(f"{query!r} could be several GPUs: name one of {', '.join(found)}.")
+    raise DeviceError(
+        f"There is no GPU called {query!r} in llmperf's table: name one that is there. "
+        f"The nearest names are {', '.join(_nearest(query))}."
+    )
+
+
+@cache
+def _table() -> Any:
+    path = Path(__file__).with_name("gpus.json")
+    table = json.loads(path.read_text(encoding="utf-8"))
+    if table["format"] != _FORMAT:
+        raise DeviceError(f"{path} has format {table['format']}, not {_FORMAT}: reinstall llmperf.")
+    return table
+
+
+def _gpu(group: dict[str, Any], row: dict[str, Any]) -> Gpu:
+    estimated = group.get("estimated", {}) | row.get("estimated", {})
+    figures = _ABSENT | estimated | group["figures"] | row["figures"]
+    for key, (field, unit_bytes) in _SIZES.items():
+        figures[field] = round(figures.pop(key) * unit_bytes)
+    lanes = figures["compute_units"] * figures["lanes_per_unit"]
+    checks = [*group.get("checked", {}).values(), *row.get("checked", {}).values()]
+    return Gpu(
+        slug=row["slug"],
+        name=row["name"],
+        aliases=tuple(row["aliases"]),
+        vendor=group["vendor"],
+        architecture=group["architecture"],
+        fp32_gflops=2 * lanes * figures["clock_mhz"] / 1000,  # a fused multiply-add each cycle
+        checked=_fields(" ".join(checks).split()),
+        estimated=_fields(list(estimated)),
+        **figures,
+    )
+
+
+def _fields(keys: list[str]) -> tuple[str, ...]:
+    return tuple(sorted({_SIZES[key][0] if key in _SIZES else key for key in keys}))
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name_words(name))
+
+
+@cache
+def _by_spelling() -> dict[str, Gpu]:
+    return {
+        _squeezed(f"{vendor} {name}"): gpu
+        for gpu in all_gpus()
+        for name in (gpu.slug, gpu.name, *gpu.aliases)
+        for vendor in ("", gpu.vendor)
+    }
+
+
+def _answers_to(gpu: Gpu, query: str) -> bool:
+    """Whether `query` is words of the GPU's names, in any order, with all that set it apart."""
+    words = set(name_words(" ".join([gpu.slug, gpu.name, gpu.vendor, "gpu", *gpu.aliases])))
+    words |= {re.sub(r"(?<=sxm)\d$|(?<=\dg)b$", "", word) for word in words}  # "SXM", "80G"
+    words.add(f"{gpu.memory_bytes / 2**30:g}gb")
+    needed = set(_OMISSIBLE.sub("", gpu.slug).split("-"))
+    return any(needed <= used for used in _readings(_squeezed(query), words))
+
+
+def _readings(text: str, words: set[str]) -> Iterator[set[str]]:
+    """Each choice of `words` that spells `text`, as people space names any way they like."""
+    if not text:
+        yield set()
+    for word in filter(text.startswith, words):
+        for rest in _readings(text.removeprefix(word), words - {word}):
+            yield {word, *rest}
+
+
+def _nearest(query: str, count: int = 4) -> list[str]:
+    wanted, spellings = _squeezed(query), _by_spelling()
+    ranked = difflib.get_close_matches(wanted, spellings, n=len(spellings), cutoff=0)
+    ranked.sort(key=lambda spelling: wanted not in spelling)  # a name cut short comes first
+    return list(dict.fromkeys(spellings[spelling].slug for spelling in ranked))[:count]
