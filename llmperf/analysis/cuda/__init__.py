@@ -1,0 +1,1 @@
+"""CUDA source to LLVM IR, with no CUDA toolkit."""
