@@ -3,9 +3,19 @@
 The names below are the whole public API; submodules are internal.
 """
 
-from llmperf.api import measure, predict, predict_many
+from llmperf.api import analyze, measure, predict, predict_many
 from llmperf.core import Measurement, Prediction
 from llmperf.errors import LlmperfError
+from llmperf.work import Work
 
 __version__ = "0.1.0"
-__all__ = ["LlmperfError", "Measurement", "Prediction", "measure", "predict", "predict_many"]
+__all__ = [
+    "LlmperfError",
+    "Measurement",
+    "Prediction",
+    "Work",
+    "analyze",
+    "measure",
+    "predict",
+    "predict_many",
+]

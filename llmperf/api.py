@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from llmperf.arguments import Buffer
 from llmperf.core import Launch, Measurement, Prediction
 from llmperf.errors import LaunchError, LlmperfError
+from llmperf.work import Work
 
 Size = int | Sequence[int]
 Args = Sequence[Any] | Mapping[str, Any]
@@ -54,6 +56,31 @@ def predict_many(
     return answer_all(requests, model)
 
 
+def analyze(
+    kernel_src: str,
+    gsize: Size,
+    lsize: Size | None = None,
+    *,
+    args: Args | None = None,
+    kernel: str | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[Folder] = (),
+    language: str | None = None,
+    local_bytes: int = 0,
+) -> Work:
+    """Count what one launch of an OpenCL or CUDA kernel does, without a device.
+
+    The arguments are as for `predict`. Arrays in `args` are read where a branch or an address
+    depends on them. The cost does not grow with the global size or with the trips of loops.
+    """
+    from llmperf.analysis.analyzer import Job, work_of
+    from llmperf.analysis.subject import prepare
+
+    launch = Launch.of(gsize, lsize)
+    subject = prepare(kernel_src, kernel, defines, include_dirs, language)
+    return work_of(Job.of(subject, launch, args, local_bytes))
+
+
 def measure(
     kernel_src: str,
     gsize: Size,
@@ -81,5 +108,7 @@ def measure(
     if chosen.unsupported:
         raise LaunchError(chosen.unsupported)
     call, notes = resolve(chosen, launch, args)
+    if any(isinstance(given, Buffer) and given.is_null for given in call.arguments):
+        raise LaunchError('A null pointer cannot be timed: give {"bytes": n} with n above zero.')
     target = Target(unit.program, chosen.name, chosen.parameters)
     return time_launch(target, Trial(call.launch, call.arguments), device, notes)

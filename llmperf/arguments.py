@@ -59,6 +59,7 @@ class Buffer:
     step: int = 0  # if set, integers rise by this much on average, as a CSR matrix's offsets do
     read: bool = True  # the kernel may read it, so what it overwrites must be put back
     data: bytes | None = field(default=None, repr=False, compare=False)
+    is_null: bool = False  # which can be analysed, but not timed
 
 
 # A scalar, the bytes of a vector or struct, or a buffer.

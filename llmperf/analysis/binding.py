@@ -93,15 +93,15 @@ def _elements(parameter: Parameter, given: NDArray[Any]) -> NDArray[Any]:
 def _buffer(parameter: Parameter, given: Any) -> Buffer:
     if isinstance(given, Mapping) and given.keys() == {"bytes"}:
         size = given["bytes"]
-        if isinstance(size, int | float | np.integer) and 1 <= size < 2**62 and not size % 1:
-            return Buffer(int(size))
+        if isinstance(size, int | float | np.integer) and 0 <= size < 2**62 and not size % 1:
+            return Buffer(int(size), is_null=not size)
     elif isinstance(given, np.ndarray) and given.size and given.dtype.kind in "biufcV":
         array = _elements(parameter, given)
         if parameter.space == "local":
             return Buffer(array.nbytes)
         limits = (int(array.min()), int(array.max()) + 1) if array.dtype.kind in "iu" else (1, 256)
         return Buffer(array.nbytes, *limits, data=array.tobytes())
-    raise _refuse(parameter, given, 'a NumPy array of numbers, or {"bytes": n} with n above zero')
+    raise _refuse(parameter, given, 'a NumPy array of numbers, or {"bytes": n}')
 
 
 def bind(kernel: Kernel, args: Any) -> list[Argument | None]:
@@ -151,7 +151,12 @@ def _with_lsize(kernel: Kernel, gsize: Sizes, given: Sequence[Argument | None]) 
 
 def resolve(kernel: Kernel, launch: Launch, args: Any) -> tuple[Call, list[str]]:
     """A user's launch made whole, and sentences on what was assumed and what looks wrong."""
-    given = bind(kernel, args)
+    return settle(kernel, launch, bind(kernel, args))
+
+
+def settle(
+    kernel: Kernel, launch: Launch, given: Sequence[Argument | None]
+) -> tuple[Call, list[str]]:
     launch = kernel.constrain(launch)
     notes = []
     if launch.lsize is None:

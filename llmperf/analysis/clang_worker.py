@@ -10,7 +10,7 @@ from typing import Any
 
 from clang import cindex
 
-from llmperf.analysis.compiler import builtin_headers
+from llmperf.analysis.compiler import LENIENT, builtin_headers
 from llmperf.analysis.includes import inline_includes
 from llmperf.analysis.signature import read_kernels
 from llmperf.core import Program
@@ -22,15 +22,13 @@ _MAIN_FILE = "/<source>/kernel.cl"
 _BUILTIN_HEADERS = str(builtin_headers())
 # Drivers default to OpenCL C 1.2, so it is tried first and needs no option.
 _STANDARDS = ("", "-cl-std=CL2.0", "-cl-std=CL3.0")
-# Drivers' compilers are older than ours, and only warn of these.
-_LENIENT = ("int-conversion", "implicit-int", "incompatible-pointer-types", "return-mismatch")
 _MEMORY_BYTES = 2 << 30
 
 
 def _parse(program: Program, include_dirs: Sequence[str]) -> Any:
     flags = ["-x", "cl", "-target", "spir64", program.options or "-cl-std=CL1.2", "-nostdinc"]
     flags += ["-isystem", _BUILTIN_HEADERS, "-D__OPENCL_VERSION__=120"]
-    flags += [f"-Wno-{warning}" for warning in _LENIENT]
+    flags += LENIENT
     flags += [f"-I{folder}" for folder in include_dirs]
     # The record of directives is slow to walk, and only needed to write includes in.
     record = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD

@@ -25,6 +25,16 @@ OPTIMISE = (
     *("-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"),
     *("-mllvm", "-inline-threshold=2000", "-mllvm", "-disable-loop-idiom-all"),
 )
+# OpenCL drivers' compilers are older than ours, and only warn of these.
+LENIENT = tuple(
+    f"-Wno-{warning}"
+    for warning in (
+        "int-conversion",
+        "implicit-int",
+        "incompatible-pointer-types",
+        "return-mismatch",
+    )
+)
 
 
 class CompileError(SourceError):

@@ -55,7 +55,7 @@ def checked_folders(include_dirs: Any) -> tuple[str, ...]:
     return tuple(str(folder.resolve()) for folder in folders)
 
 
-def _stamps(headers: Iterable[str]) -> list[Any]:
+def stamps_of(headers: Iterable[str]) -> list[Any]:
     paths = map(Path, headers)
     return [(p.stat().st_mtime_ns, p.stat().st_size) if p.exists() else None for p in paths]
 
@@ -74,9 +74,9 @@ def parse(
     key = (program.text, options, folders)
     with _lock:
         unit, stamps = _cache.pop(key, (None, None))
-        if unit is None or stamps != _stamps(unit.headers):
+        if unit is None or stamps != stamps_of(unit.headers):
             unit = _compile(program, folders, name)
-        _cache[key] = unit, _stamps(unit.headers)
+        _cache[key] = unit, stamps_of(unit.headers)
         if len(_cache) > _CACHED_UNITS:
             del _cache[next(iter(_cache))]
     return unit

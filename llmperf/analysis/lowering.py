@@ -6,7 +6,7 @@ from typing import Any
 from clang.cindex import CursorKind, TypeKind
 
 from llmperf.analysis.expressions import Expressions, Pointer, TooLarge, Value
-from llmperf.analysis.outline import Bound, Outline
+from llmperf.analysis.outline import UNKNOWN_TRIPS, Bound, Outline
 from llmperf.analysis.syntax import bare, operator_of, variable_of, walk
 from llmperf.arguments import Parameter
 
@@ -14,8 +14,6 @@ _LOOPS = (CursorKind.FOR_STMT, CursorKind.WHILE_STMT, CursorKind.DO_STMT)
 _JUMPS = (CursorKind.RETURN_STMT, CursorKind.BREAK_STMT, CursorKind.CONTINUE_STMT)
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "!=": "==", "==": "!="}
 _STEPS = {"x++": "+=", "++x": "+=", "x--": "-=", "--x": "-="}
-# Stands in for the trips of a loop that ends on data. Only ratios between launches matter.
-_UNKNOWN_TRIPS = 16
 
 Update = tuple[str, Any]  # an assignment operator and its right side; None for a step of one
 
@@ -181,7 +179,7 @@ class _Lowering(Expressions):
             self.variables[name] = self._drift(value, updates[name], None)
         trips = self._count_trips(condition, start, updates)
         outer = self._enclosing_trips
-        counted = self.node("or_else", trips, self.constant(_UNKNOWN_TRIPS))
+        counted = self.node("or_else", trips, self.constant(UNKNOWN_TRIPS))
         self._enclosing_trips = self.node("*", outer, self.node("max", counted, self.constant(1)))
         self.trips.append(self._enclosing_trips)
         for name, value in start.items():

@@ -20,6 +20,8 @@ ANY: Interval = (-math.inf, math.inf)
 
 IDS = ("get_global_id", "get_group_id", "get_local_id")
 GEOMETRY = (*IDS, "get_global_size", "get_num_groups", "get_local_size")
+# Stands in for the trips of a loop that ends on data. Only ratios between launches matter.
+UNKNOWN_TRIPS = 16
 _LEAVES = ("constant", "scalar", "any", *GEOMETRY)
 
 

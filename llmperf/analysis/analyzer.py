@@ -1,0 +1,117 @@
+"""A launch of a compiled kernel to its `Work`."""
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llmperf.analysis.binding import bind, settle
+from llmperf.analysis.counting.counter import Tally
+from llmperf.analysis.sizing import Call
+from llmperf.analysis.subject import Subject, following
+from llmperf.arguments import Argument, Buffer, buffer_bytes, to_json
+from llmperf.core import Launch, format_sizes
+from llmperf.errors import LaunchError
+from llmperf.work import Work
+
+# Eight times what any GPU takes, and the most that PoCL does.
+MAX_GROUP_ITEMS = 8192
+_LINES_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Job:
+    """A launch with every argument known or assumed."""
+
+    subject: Subject
+    call: Call
+    local_bytes: int = 0
+    assumed: tuple[int, ...] = ()  # positions of parameters
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, subject: Subject, launch: Launch, args: Any, local_bytes: Any) -> "Job":
+        """From arguments as users give them."""
+        kernel, given = subject.kernel, bind(subject.kernel, args)
+        call, notes = settle(kernel, launch, given)
+        if call.launch.group_items > MAX_GROUP_ITEMS:
+            raise LaunchError(
+                f"lsize {format_sizes(call.launch.lsize)} is too large: no device takes over "
+                f"{MAX_GROUP_ITEMS} work-items a group. Use a smaller lsize."
+            )
+        missing = (i for i, p in enumerate(kernel.parameters) if p.space != "opaque")
+        assumed = tuple(position for position in missing if given[position] is None)
+        return cls(
+            subject, call, checked_local_bytes(local_bytes), assumed, (*subject.notes, *notes)
+        )
+
+    @property
+    def arguments(self) -> list[Argument]:
+        """As the counter takes them: a size that was only assumed does not limit the footprint."""
+        parameters = self.subject.kernel.parameters
+        return [
+            replace(own, size_bytes=0)
+            if isinstance(own, Buffer) and i in self.assumed and parameters[i].space != "local"
+            else own
+            for i, own in enumerate(self.call.arguments)
+        ]
+
+
+def checked_local_bytes(local_bytes: Any) -> int:
+    if not isinstance(local_bytes, numbers.Integral) or not 0 <= int(local_bytes) < 2**40:
+        raise LaunchError(
+            f"local_bytes is {local_bytes!r:.40}: give a count of bytes, zero or more."
+        )
+    return int(local_bytes)
+
+
+def _notes(job: Job, tally: Tally) -> list[str]:
+    kernel, notes = job.subject.kernel, list(job.notes)
+    if tally.dynamic_local_bytes and not job.local_bytes:
+        notes.append(
+            f"Assumed {tally.dynamic_local_bytes} bytes of dynamic shared memory; set local_bytes "
+            "to change that."
+        )
+    if tally.made_up or tally.reads_unknown:
+        names = [kernel.parameters[position].name for position in tally.made_up]
+        sources = ", ".join([*names, *["memory that args cannot fill"] * tally.reads_unknown])
+        step = "; give NumPy arrays in args to count on real data" * bool(names)
+        notes.append(f"Branches or loops depend on {sources}, whose contents were made up{step}.")
+    if places := tally.guessed_loops[:_LINES_NAMED]:
+        where = ", ".join(f"{file}:{line}" if file else str(line) for file, line in places)
+        notes.append(f"The trips of the loop at line {where} were estimated from its first ones.")
+    if tally.recurses:
+        notes.append("A recursive function was followed two calls deep, so the counts are too low.")
+    return notes
+
+
+def assemble(job: Job, tally: Tally) -> Work:
+    kernel, launch = job.subject.kernel, job.call.launch
+    args = {
+        parameter.name: to_json(argument)
+        for parameter, argument in zip(kernel.parameters, job.call.arguments, strict=True)
+        if parameter.space != "opaque"
+    }
+    local_bytes = sum(buffer_bytes(kernel.parameters, job.call.arguments, "local"))
+    return Work(
+        **tally.fields,
+        kernel=kernel.name,
+        language=job.subject.language,
+        gsize=launch.gsize,
+        lsize=launch.lsize or (),
+        local_bytes=tally.static_local_bytes
+        + local_bytes
+        + (job.local_bytes or tally.dynamic_local_bytes),
+        args=args,
+        assumed=tuple(kernel.parameters[position].name for position in job.assumed),
+        warnings=tuple(_notes(job, tally)),
+    )
+
+
+def tally_of(job: Job) -> Tally:
+    counter = job.subject.counter
+    with following(job.subject.kernel.name):
+        return counter.count(job.call.launch, job.arguments, job.local_bytes)
+
+
+def work_of(job: Job) -> Work:
+    return assemble(job, tally_of(job))

@@ -1,0 +1,212 @@
+"""Count the launches of one kernel. All that does not depend on the launch is worked out once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from llmperf.analysis.counting.census import CARE_FOR_DATA, USUAL_CARE, Census, take_census
+from llmperf.analysis.counting.footprint import Use, footprints
+from llmperf.analysis.counting.ledger import Ledger
+from llmperf.analysis.counting.patterns import Patterns, Track
+from llmperf.analysis.counting.probes import Probes
+from llmperf.analysis.counting.visits import GROUPS, ITEMS, WARPS
+from llmperf.analysis.counting.warps import SECTOR_BYTES
+from llmperf.analysis.facts.chain import Chains
+from llmperf.analysis.facts.code import DATA, WRAPS, Code
+from llmperf.analysis.facts.costs import find_costs
+from llmperf.analysis.facts.induction import Induction
+from llmperf.analysis.facts.registers import count_registers
+from llmperf.analysis.facts.requests import find_requests
+from llmperf.analysis.ir.nodes import Instruction, Operand, Place, Type
+from llmperf.analysis.running.lanes import WARP, Grid, Lanes
+from llmperf.analysis.running.machine import Machine, Observer
+from llmperf.analysis.running.memory import Contents, initial_bytes, region_at, start_of
+from llmperf.analysis.running.program import Program, Values
+from llmperf.analysis.running.values import Value, constant, dtype_of, is_compound
+from llmperf.arguments import Argument, Buffer
+from llmperf.core import Launch
+from llmperf.work import Line
+
+
+@dataclass(frozen=True)
+class Tally:
+    fields: dict[str, Any]  # of `Work`
+    reach_bytes: dict[int, int]  # how far into each pointer parameter the probes saw accesses
+    dynamic_local_bytes: int  # and how far into CUDA's `extern __shared__`
+    static_local_bytes: int
+    guessed_loops: list[Place]  # those whose end was neither reached nor solved
+    made_up: list[int]  # the parameters that decide branches, and whose contents are unknown
+    reads_unknown: bool  # other memory decides branches too
+    recurses: bool
+
+    def to_json(self) -> dict[str, Any]:
+        lines = [
+            {k: v for k, v in vars(line).items() if v != 0} | {"number": line.number}
+            for line in self.fields["lines"]
+        ]
+        return {**vars(self), "fields": self.fields | {"lines": lines}}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Tally":
+        fields = record["fields"] | {
+            "lines": tuple(Line(**own) for own in record["fields"]["lines"])
+        }
+        reach = {int(position): end for position, end in record["reach_bytes"].items()}
+        return cls(**{**record, "fields": fields, "reach_bytes": reach})
+
+
+def _from_bytes(raw: bytes, type_: Type) -> Value:
+    if is_compound(type_):
+        return tuple(_from_bytes(raw[at:], member) for at, member in type_.members())
+    return np.frombuffer(raw.ljust(8, b"\0"), dtype_of(type_), 1)[0]
+
+
+class Counter:
+    def __init__(self, code: Code) -> None:
+        self.code, flow = code, code.flow
+        self.inductions = {loop: Induction(code, loop) for loop in flow.loops}
+        self._requests = find_requests(code)
+        costs = find_costs(code, self._requests)
+        chains = Chains(code, costs, self._requests, self.inductions)
+        for loop, path in chains.carried.items():
+            waits = path.operations + path.local_loads + path.global_loads
+            costs[loop.header.instructions[-1]].items["carried_operations"] += int(waits)
+        self._chains = np.array([chains.of_block[block][1:] for block in code.blocks])
+        self._ledger = Ledger(code, costs, self._requests)
+        watched = {
+            found
+            for found, request in self._requests.items()
+            if request.width_bytes and request.space in ("global", "local", "image")
+        }
+        self._branching = Program(code, self.inductions, set())
+        self._addressing = Program(code, self.inductions, watched)
+        regions = code.regions.all
+        self._tables = {i: initial_bytes(r.initial) for i, r in enumerate(regions) if r.initial}
+        self.static_local_bytes = sum(r.size_bytes for r in regions if r.space == "local")
+        exiting = {block for blocks in code.exiting.values() for block in blocks}
+        self._facts = {
+            "registers": count_registers(code, self._requests),
+            "data_branches": bool(code.deciding(set(code.blocks) - exiting) & DATA),
+            "data_loops": bool(code.deciding(exiting) & DATA),
+            "data_addresses": any(code.depends(found.args[0]) & DATA for found in watched),
+        }
+        loads = (found for found in self._branching.needed if found.op == "load")
+        read = (regions[i] for found in loads for i in code.regions.of(found.args[0]) or [0])
+        self._deciders = {region.parameter for region in read if region.holds_data}
+
+    def _parameters(self, arguments: Sequence[Argument]) -> Values:
+        values: Values = {}
+        for (type_, name), given in zip(self.code.function.parameters, arguments, strict=True):
+            if name in self.code.regions.named:
+                is_null = isinstance(given, Buffer) and given.is_null
+                values[name] = np.int64(0 if is_null else start_of(self.code.regions.named[name]))
+            elif isinstance(given, bytes):
+                values[name] = _from_bytes(given, type_)
+            else:
+                values[name] = constant(
+                    Operand(type_, None if isinstance(given, Buffer) else given)
+                )
+        return values
+
+    def count(self, launch: Launch, arguments: Sequence[Argument], local_bytes: int) -> Tally:
+        grid, parameters = Grid(launch), self._parameters(arguments)
+        contents = Contents(self.code, self._tables, arguments, local_bytes)
+
+        def start(program: Program, lanes: Lanes, observer: Observer) -> Machine:
+            return Machine(program, parameters, contents, lanes, observer)
+
+        deciders = sorted(position for position in self._deciders if position is not None)
+        made_up = [p for p in deciders if getattr(arguments[p], "data", None) is None]
+        depth = max((loop.depth for loop in self.code.flow.loops), default=0)
+        with np.errstate(all="ignore"):  # idle lanes compute nonsense
+            care = CARE_FOR_DATA if made_up != deciders else USUAL_CARE
+            census = take_census(self._branching, grid, start, care, self._ledger.instructions)
+            probes = Probes(grid, census, depth)
+            start(self._addressing, probes.lanes, probes).run()
+            patterns = Patterns(probes, self._requests)
+            counts, lines = self._ledger.counts(census.totals, patterns.of)
+            fields = counts | self._facts | self._shape(grid, census)
+            fields |= self._footprints(census, patterns, contents)
+        reach = self._reach(patterns)
+        regions = [(self.code.regions.all[index], end) for index, end in reach.items()]
+        return Tally(
+            fields | {"lines": lines},
+            {
+                r.parameter: end
+                for r, end in regions
+                if r.parameter is not None and r.member_offset is None
+            },
+            max((end for r, end in regions if r.is_dynamic), default=0),
+            self.static_local_bytes,
+            sorted({loop.latch.instructions[-1].place for loop in census.cut_short if loop.latch}),
+            made_up,
+            None in self._deciders,
+            self.code.recurses,
+        )
+
+    def _shape(self, grid: Grid, census: Census) -> dict[str, float]:
+        groups = float(np.prod(grid.groups, dtype=np.float64))
+        issued = (self._ledger.instructions @ census.totals).tolist()
+        busiest = float(self._ledger.instructions @ census.busiest[:, WARPS])
+        operations, local_loads, global_loads = (census.totals[:, GROUPS] @ self._chains).tolist()
+        return {
+            "divergence": max(1 - issued[ITEMS] / (WARP * issued[WARPS]), 0)
+            if issued[WARPS]
+            else 0.0,
+            "imbalance": busiest * groups / issued[WARPS] if issued[WARPS] else 1.0,
+            "chain_operations": operations / groups,
+            "chain_local_loads": local_loads / groups,
+            "chain_global_loads": global_loads / groups,
+        }
+
+    def _use(self, census: Census, patterns: Patterns, found: Instruction) -> Use:
+        block = self._ledger.block_of[found]
+        return Use(
+            self._requests[found].width_bytes,
+            bool(self.code.depends(found.args[0]) & WRAPS)
+            or self._requests[found].space == "image",
+            [max(round(count), 1) for count in census.active_groups[block].tolist()],
+            census.totals[block, WARPS] * patterns.of[found].sectors * SECTOR_BYTES,
+        )
+
+    def _footprints(
+        self, census: Census, patterns: Patterns, contents: Contents
+    ) -> dict[str, float]:
+        use = cache(partial(self._use, census, patterns))
+        tracks = [t for t in patterns.tracks if self._requests[t.access].space != "local"]
+        sums = [0.0] * 4
+        for index, sizes in footprints(tracks, use).items():
+            size = contents.sizes[index] if 0 <= index < len(contents.sizes) else 0
+            most = size + -size % SECTOR_BYTES or np.inf
+            sums = [total + min(own, most) for total, own in zip(sums, sizes, strict=True)]
+        names = ("group_footprint", "footprint", "read_footprint", "write_footprint")
+        fields: dict[str, float] = {
+            f"{n}_bytes": round(s) for n, s in zip(names, sums, strict=True)
+        }
+        return fields | {"atomic_contention": self._contention(census, tracks, use)}
+
+    def _contention(
+        self, census: Census, tracks: list[Track], use: Callable[[Instruction], Use]
+    ) -> float:
+        """Atomics for each address, in the region where there are most."""
+        if not (tracks := [track for track in tracks if track.access.op == "atomic"]):
+            return 0.0
+        grain = min(use(track.access).size_bytes for track in tracks)
+        sizes = footprints(tracks, use, grain)
+        counts = dict.fromkeys(sizes, 0.0)
+        for region, found in {(region_at(track.low), track.access) for track in tracks}:
+            counts[region] += float(census.totals[self._ledger.block_of[found], ITEMS])
+        return max(
+            1.0, *(counts[i] * grain / max(own.total_bytes, grain) for i, own in sizes.items())
+        )
+
+    def _reach(self, patterns: Patterns) -> dict[int, int]:
+        reach: dict[int, int] = {}
+        for track in patterns.tracks:
+            if 0 < (index := region_at(track.high)) < len(self.code.regions.all):
+                end = track.high - start_of(index) + self._requests[track.access].width_bytes
+                reach[index] = max(reach.get(index, 0), end)
+        return reach

@@ -1,0 +1,73 @@
+"""How often each block is run, in each group of a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from llmperf.analysis.ir.nodes import Instruction
+from llmperf.analysis.running.lanes import Grid
+from llmperf.analysis.running.program import LoopPlan
+from llmperf.analysis.running.values import Value
+
+# A visit is counted for each work-item, for each warp, and once for the group.
+ITEMS, WARPS, GROUPS = range(3)
+# The most elements in an array of trips by lanes, and the most trips of one loop.
+_ROOM, _MAX_TRIPS = 2**17, 64
+_UNIFORM_ROOM, _MAX_UNIFORM_TRIPS = 2**20, 256
+_LEAST_TRIPS = 4
+# A sample of trips holds each remainder by this equally often, so that `i % 4 == 0` counts right.
+_PERIOD = 8
+
+
+class Visits:
+    def __init__(self, grid: Grid, groups: int, blocks: int, patience: int, budget: int) -> None:
+        self.patience, self.budget = patience, budget
+        self.counts = np.zeros((blocks, 3, groups))
+        self._grid, self._elements = grid, groups * grid.width
+        self._last: tuple[Value, Value, Value] = None, None, None
+
+    def visit(self, block: int, mask: Value, weight: Value) -> None:
+        if mask is not self._last[0] or weight is not self._last[1]:
+            self._last = mask, weight, self._count(mask, weight)
+        self.counts[block] += self._last[2]
+
+    def access(self, found: Instruction, address: Value, mask: Value, weight: Value) -> None:
+        """Addresses are another run's concern."""
+
+    def _count(self, mask: Value, weight: Value) -> Value:
+        grid = self._grid
+        if weight.shape[-1:] == (grid.width,):
+            mask, weight = mask * weight, np.float64(1)
+        if mask.shape[-1:] == (grid.width,):
+            warps = mask.reshape(*mask.shape[:-1], grid.warps, grid.warp).max(-1)
+            each = np.stack([mask.sum(-1), warps.sum(-1), warps.max(-1)], -1) * weight
+        else:
+            each = mask * weight * np.array([[grid.group_items, grid.warps, 1]])
+        return each.reshape(-1, *each.shape[-2:]).sum(0).T
+
+    @contextmanager
+    def sampling(self, plan: LoopPlan, trips: Value, ndim: int) -> Iterator[tuple[Value, Value]]:
+        """The first and the last trip stand for themselves, and one from each stretch between."""
+        before_last = trips - 1
+        if plan.is_steady or not (most := int(before_last.max())):
+            yield before_last, trips.astype(np.float64)
+            return
+        is_wide = plan.varies_by_lane or trips.ndim
+        room, limit = (_ROOM, _MAX_TRIPS) if is_wide else (_UNIFORM_ROOM, _MAX_UNIFORM_TRIPS)
+        count = min(max(int((room / self._elements) ** (1 / plan.height)), _LEAST_TRIPS), limit)
+        if most <= count + 1:
+            edges = np.arange(most + 1)
+        else:
+            count -= count % _PERIOD * (count > _PERIOD)
+            edges = np.array([0, *(1 + (most - 1) * i // count for i in range(count + 1))])
+        edges = edges.reshape(-1, *[1] * (ndim - 1))
+        low, lengths = edges[:-1], np.diff(np.minimum(edges, before_last), axis=0)
+        period = np.clip(lengths, 1, _PERIOD)
+        first = low + (lengths - period) // 2
+        turn = np.arange(len(low)).reshape(low.shape)
+        chosen = np.minimum(first + (turn - first) % period, before_last)
+        last = np.broadcast_to(before_last, (1, *chosen.shape[1:]))
+        self._elements *= len(edges)
+        yield np.concatenate([chosen, last]), np.concatenate([lengths, np.ones(last.shape)])
+        self._elements //= len(edges)

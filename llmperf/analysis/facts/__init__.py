@@ -1,0 +1,1 @@
+"""What can be known of a kernel's IR without a launch."""

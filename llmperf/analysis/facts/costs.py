@@ -1,0 +1,223 @@
+"""What each instruction amounts to on a GPU: operations, flops, and instructions by pipe."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from llmperf.analysis.facts.code import Code
+from llmperf.analysis.facts.expansions import expansion
+from llmperf.analysis.facts.requests import Request
+from llmperf.analysis.ir.nodes import Instruction, Operand, Type
+from llmperf.analysis.running.lanes import is_collective
+
+_FREE = {"phi", "freeze", "alloca", "image", "ret", "unreachable", "fneg", "bitcast", "trunc"}
+_FREE |= {"zext", "sext", "ptrtoint", "ptrtoaddr", "inttoptr", "addrspacecast", "shufflevector"}
+_FREE |= {"extractelement", "insertelement", "extractvalue", "insertvalue"}
+_CONVERSIONS = {"fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp"}
+_ARITHMETIC = {"fadd": "add", "fsub": "add", "fmul": "mul"}
+_FLOPS = {"add": 1, "mul": 1, "fma": 2}
+# Built-ins by their basic operations on each component; "other" is a compare, select or the like.
+_SIMPLE: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("abs", "uabs", "free_cos", "saturate", "canonicalize"), ()),
+    **dict.fromkeys(("min", "max", "umin", "umax", "copysign", "select", "bitselect"), ("other",)),
+    **dict.fromkeys(("clamp", "uclamp", "step", "sign"), ("other", "other")),
+    **dict.fromkeys(("degrees", "radians", "fmul", "dmul"), ("mul",)),
+    **dict.fromkeys(("fadd", "dadd", "fsub", "dsub", "fract"), ("add",)),
+    **dict.fromkeys(("fma", "fmaf"), ("fma",)),
+    "mix": ("add", "fma"),
+    "cross": ("mul", "fma"),
+    "smoothstep": ("add", "add", "div", "fma", "mul", "mul"),
+}
+_GEOMETRIC = ("dot", "length", "distance", "normalize")
+_MULTIPLYING = ("mul", "mul24", "umul24", "mad24", "mul_hi", "umul_hi", "mad_hi")
+# A product that more sums than this use is computed once, and not fused into each.
+_MAX_FUSIONS = 4
+
+
+@dataclass
+class Cost:
+    """Of one instruction, for each work-item that runs it and for each warp."""
+
+    items: Counter[str] = field(default_factory=Counter)
+    warps: Counter[str] = field(default_factory=Counter)
+    depth: float = 0  # dependent instructions from its operands to its result
+
+    def issue(self, pipe: str, count: float = 1) -> None:
+        self.warps[f"instructions.{pipe}"] += count  # type: ignore[assignment]
+
+    def operate(self, kind: str, type_: Type, count: int) -> None:
+        """`kind` is a basic operation or a function's name."""
+        bits = type_.scalar.bits
+        precision = f"fp{bits}" if type_.scalar.kind == "float" else "int"
+        if kind in ("add", "mul", "fma", "other"):
+            self.items[f"operations.{precision}_{kind}"] += count
+            self.items[f"{precision}_flops"] += (
+                0 if precision == "int" else _FLOPS.get(kind, 0) * count
+            )
+            self.issue(precision, math.ceil(count / 2) if precision == "fp16" else count)
+            self.depth += 1
+            return
+        own = expansion(kind, bits)
+        is_division = any(word in kind for word in ("div", "rem", "rcp"))
+        is_root = "sqrt" in kind
+        is_light = (
+            own.flops32 + own.flops64 < 2
+            and own.depth <= 3
+            and "fast" not in kind
+            and "exp" not in kind
+        )
+        name = "div" if is_division else "sqrt" if is_root else "other" if is_light else "function"
+        self.items[f"operations.{precision}_{name}"] += count
+        self.items.update(fp32_flops=own.flops32 * count, fp64_flops=own.flops64 * count)
+        pipes = {"fp32": own.fp32, "fp64": own.fp64, "special": own.special, "int": own.other}
+        for pipe, instructions in pipes.items():
+            self.issue(pipe, instructions * count)
+        self.depth += own.depth
+
+    def convert(self, source: Type, target: Type, count: int) -> None:
+        floats = [type_.scalar.bits for type_ in (source, target) if type_.scalar.kind == "float"]
+        if floats:
+            self.items[f"operations.fp{max(floats)}_convert"] += count
+            self.issue("special" if min(floats) > 16 else "fp16", count)
+            self.depth += 3
+
+
+def _number(operand: Operand) -> float | None:
+    """A constant's value, or the first of a constant vector's."""
+    value = operand.value[0].value if isinstance(operand.value, tuple) else operand.value
+    return value if isinstance(value, int | float) else None
+
+
+def _fusions(code: Code) -> tuple[set[Instruction], set[Instruction]]:
+    """The sums that take a product in, and the products that need no instruction of their own."""
+    sums: set[Instruction] = set()
+    products: set[Instruction] = set()
+    for found in code.instructions:
+        wanted = {"fmul": ("fadd", "fsub"), "mul": ("add", "sub"), "shl": ("add", "gep")}.get(
+            found.op
+        )
+        users = code.users[found.name] if wanted else []
+        if not wanted or len(set(users)) != len(users) or not 0 < len(users) <= _MAX_FUSIONS:
+            continue
+        block = code.block_of[found]
+        if all(u.op in wanted and u not in sums and code.block_of[u] is block for u in users):
+            products.add(found)
+            sums.update(users if found.op != "shl" else ())
+    return sums, products
+
+
+def _is_extension(found: Instruction) -> bool:
+    """A half of the pair of shifts, or the mask, by which the optimiser widens an int."""
+    if found.type.bits != 64:
+        return False
+    if found.op == "and":
+        return _number(found.args[1]) == 0xFFFFFFFF
+    is_up = found.op == "shl" and (_number(found.args[1]) or 0) >= 32
+    return is_up or (found.op == "ashr" and bool(found.detail))
+
+
+def _access(cost: Cost, found: Instruction, request: Request) -> None:
+    space, size, width = request
+    if space == "register":
+        return
+    if found.op == "atomic":
+        cost.items[f"{'local' if space == 'local' else 'global'}_atomics"] += 1
+    elif space in ("global", "local"):
+        cost.items[f"{space}_{found.op}_bytes"] += size
+    else:
+        cost.items[f"{space}_bytes"] += size
+    if width:
+        cost.items[f"operations.{found.op}"] += -(-width // 16)
+        cost.issue("memory", -(-width // 16))
+
+
+def _geometric(cost: Cost, name: str, type_: Type, prefix: str) -> None:
+    cost.operate("add", type_, type_.count * (name == "distance"))
+    cost.operate("mul", type_, 1 + type_.count * (name == "normalize"))
+    cost.operate("fma", type_, type_.count - 1)
+    if name != "dot":
+        cost.operate("rsqrt" if name == "normalize" else f"{prefix}sqrt", type_, 1)
+    cost.depth += type_.count - 2
+
+
+def _call(cost: Cost, found: Instruction) -> None:
+    name, type_, args = found.detail, found.type, found.args
+    plain = name.removeprefix("fast_")
+    worked_on = next(
+        (t for t in (type_, *(a.type for a in args)) if t.scalar.kind == "float"), type_
+    )
+    if is_collective(name):
+        steps = 5 if "reduce" in name or "scan" in name else 1
+        cost.items["operations.shuffle"] += steps
+        cost.issue("memory" if name.startswith("shfl") or steps > 1 else "int", steps)
+        cost.depth += 6 * steps
+    elif name == "__llmperf_tensor":
+        cost.items["tensor_flops"] += int(_number(args[0]) or 0)
+        cost.issue("tensor")
+        cost.depth += 8
+    elif args and re.search(r"convert|(float|double|int|ll)2[a-z]|^fpto", name):
+        cost.convert(args[0].type, type_, type_.count)
+    elif worked_on.scalar.kind != "float" or name == "asm" or name.startswith("is"):
+        kind = "mul" if plain in _MULTIPLYING else "other"
+        cost.operate(kind, Type("int"), type_.count * (1 + ("clamp" in name)))
+    elif plain in _GEOMETRIC:
+        _geometric(cost, plain, args[0].type, name.removesuffix(plain))
+    else:
+        for kind in _SIMPLE.get(plain, (name,)):
+            cost.operate(
+                kind, worked_on, min(worked_on.count, 3) if plain == "cross" else worked_on.count
+            )
+
+
+def _division(found: Instruction) -> str:
+    divisor = _number(found.args[1])
+    is_shift = bool(divisor) and math.frexp(abs(divisor or 1))[0] == 0.5
+    if found.op == "frem":
+        return "fmod"
+    if found.op == "fdiv":
+        is_reciprocal = _number(found.args[0]) in (1, -1)
+        return "mul" if is_shift else "div_const" if divisor else "rcp" if is_reciprocal else "div"
+    return "other" if is_shift else f"i{found.op[1:]}" + "_const" * bool(divisor)
+
+
+def _cost(found: Instruction, is_fused: bool) -> Cost:
+    cost, op, type_ = Cost(), found.op, found.type
+    if op in ("br", "switch", "barrier"):
+        cost.issue("control", op == "barrier" or len(found.args[:4]))
+        cost.items["barriers"] += op == "barrier"
+    elif op == "call":
+        _call(cost, found)
+    elif op in _CONVERSIONS:
+        cost.convert(found.args[0].type, type_, type_.count)
+    elif op[1:] in ("div", "rem"):
+        cost.operate(_division(found), type_, type_.count)
+    elif op in _ARITHMETIC:
+        cost.operate("fma" if is_fused else _ARITHMETIC[op], type_, type_.count)
+    elif op == "fcmp":
+        cost.operate("other", found.args[0].type, type_.count)
+    elif op in ("gep", "pixel"):
+        cost.operate("add", Type("int"), len(found.args) - 1)
+        cost.depth = len(found.args) - 1
+    elif op == "id":
+        cost.operate("other", Type("int"), int(found.detail[0].endswith(("id", "rank", "lane"))))
+    elif op not in _FREE and not _is_extension(found):
+        kind = "mul" if is_fused or op == "mul" else "add" if op in ("add", "sub") else "other"
+        cost.operate(kind, Type("int"), type_.count)
+    if type_.kind == "vector":
+        counts = (n for name, n in list(cost.items.items()) if name.startswith("operations."))
+        cost.items["packed_operations"] += sum(counts) * (type_.count - 1) // type_.count
+    return cost
+
+
+def find_costs(code: Code, requests: dict[Instruction, Request]) -> dict[Instruction, Cost]:
+    sums, products = _fusions(code)
+    costs = {}
+    for found in code.instructions:
+        if found in requests:
+            _access(costs.setdefault(found, Cost()), found, requests[found])
+        else:
+            costs[found] = Cost() if found in products else _cost(found, found in sums)
+    for loop in code.flow.loops:
+        costs[loop.header.instructions[-1]].items["loop_trips"] += 1
+    return costs

@@ -1,0 +1,77 @@
+"""Each access as a GPU's compiler issues it: neighbouring ones are merged into wide requests."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from llmperf.analysis.facts.code import Code
+from llmperf.analysis.ir.nodes import Instruction, Operand
+
+_WIDEST_BYTES = 16
+
+
+class Request(NamedTuple):
+    space: str  # a region's, or "register" for private memory that is never indexed
+    size_bytes: int  # that the access itself asks for
+    width_bytes: int  # of its request; zero if it rides on an earlier access's
+
+
+def _split(code: Code, address: Operand) -> tuple[tuple[object, ...], int]:
+    """An address as its variable parts and a constant offset."""
+    parts: list[object] = []
+    offset = 0
+    while (found := code.source(address)) and found.op in ("gep", "addrspacecast"):
+        if found.op == "gep":
+            offset += found.detail[0]
+            parts += zip((index.value for index in found.args[1:]), found.detail[1], strict=True)
+        address = found.args[0]
+    return (address.value, *parts), offset
+
+
+def _size(found: Instruction, space: str) -> int:
+    if space == "image":
+        return int(found.detail)
+    return (found.type if found.op == "load" else found.args[1].type).stored_bytes
+
+
+def _indexed_arrays(code: Code) -> set[int]:
+    indexed: set[int] = set()
+    for found in code.accesses:
+        (base, *indices), _ = _split(code, found.args[0])
+        if indices or base not in code.regions.named:
+            indexed |= code.regions.of(found.args[0])
+    return indexed
+
+
+def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, Request]) -> None:
+    rows: dict[tuple[object, ...], dict[int, Instruction]] = defaultdict(dict)
+    for found in accesses:
+        parts, offset = _split(code, found.args[0])
+        rows[found.op, requests[found].size_bytes, parts][offset] = found
+    for (_, size, parts), row in rows.items():
+        assert isinstance(size, int) and isinstance(parts, tuple)
+        for offset, found in sorted(row.items()) if len(row) > 1 else ():
+            align = found.detail
+            if requests[found].space == "local" and str(parts[0]).startswith("@"):
+                # The compiler lays local arrays out itself, and aligns them as suits it.
+                align = max(align, math.gcd(_WIDEST_BYTES, offset, *(n for _, n in parts[1:])))
+            for width in (16, 8, 4) if requests[found].width_bytes else ():
+                riders = [row.get(at) for at in range(offset + size, offset + width, size)]
+                if 0 < len(riders) < 4 and align >= width and all(riders):
+                    requests[found] = requests[found]._replace(width_bytes=width)
+                    requests |= {r: requests[r]._replace(width_bytes=0) for r in riders if r}
+                    break
+
+
+def find_requests(code: Code) -> dict[Instruction, Request]:
+    indexed, requests = _indexed_arrays(code), {}
+    for found in code.accesses:
+        space = code.space[found]
+        if space in ("private", "argument") and not code.regions.of(found.args[0]) & indexed:
+            space = "register"
+        size = max(_size(found, space), 1)
+        requests[found] = Request("constant" if space == "argument" else space, size, size)
+    for block in code.blocks:
+        plain = [found for found in block.instructions if found.op in ("load", "store")]
+        _merge(code, [a for a in plain if requests[a].space in ("global", "local")], requests)
+    return requests

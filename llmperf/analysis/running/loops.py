@@ -1,0 +1,195 @@
+"""Run a loop at a cost that does not grow with its trips.
+
+Where the counters are linear and the exits can be solved, a weighted sample of the trips runs side
+by side. Otherwise trips run one by one for a while, and a sample then stands for those that remain.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from llmperf.analysis.facts.code import DATA
+from llmperf.analysis.facts.induction import Exit
+from llmperf.analysis.ir.flow import Loop
+from llmperf.analysis.ir.nodes import Instruction, Operand
+from llmperf.analysis.running.trips import NEVER, search, solve_linear
+from llmperf.analysis.running.values import Value, each, where
+
+if TYPE_CHECKING:
+    from llmperf.analysis.running.machine import Machine
+
+# Three trips show whether a carried value rises evenly.
+_LEAST_TRIPS = 3
+# A loop that halves a 64-bit number ends within this many, and is worth this much more effort.
+_HALVING_TRIPS, _HALVING_EFFORT = 65, 8
+
+
+class LoopRun:
+    """One entry into a loop."""
+
+    def __init__(self, machine: "Machine", loop: Loop) -> None:
+        self._machine, self._loop, self._values = machine, loop, machine.values
+        self._plan = machine.program.loops[loop]
+        self._starts = {phi: self._values[phi.name] for phi in self._plan.phis}
+        self._rises: dict[Instruction, Value] = {}
+        self._left: dict[tuple[str, str], Value] = {}
+        self._results: dict[str, Value] = {}
+
+    def run(self, mask: Value) -> dict[tuple[str, str], Value]:
+        """The lanes that leave by each exit, as (from, to)."""
+        plan = self._plan
+        for phi, counter in plan.induction.counters.items():
+            if phi in self._starts:
+                self._compute(counter.steps)
+                self._rises[phi] = self._get(counter.following) - self._starts[phi]
+        last = NEVER
+        for test in plan.induction.exits:
+            last = np.minimum(last, self._solve(test, mask))
+        last = where(mask, last, np.int64(0)) if last.ndim else last
+        is_known = plan.induction.is_solved and last.max() < NEVER
+        if is_known and not plan.carries:
+            self._sample(mask, last + 1)
+        else:
+            self._step_through(mask, last + 1, is_known)
+        self._values.update(self._results)
+        return self._left
+
+    def _get(self, operand: Operand) -> Value:
+        return self._values[operand.name or self._machine.program.key(operand)]
+
+    def _compute(self, steps: list[Instruction]) -> None:
+        for found in steps:
+            self._machine.program.steps[found](self._values, self._machine)
+        self._machine.effort += len(steps)
+
+    def _go_to(self, trip: Value) -> None:
+        for phi, start in self._starts.items():
+            rise = self._rises.get(phi)
+            if rise is not None and start.dtype != bool:
+                start = start + rise * trip.astype(start.dtype)
+            self._values[phi.name] = start
+
+    def _solve(self, exit_: Exit, mask: Value) -> Value:
+        def at(trip: Value, *operands: Operand) -> list[Value]:
+            self._go_to(trip)
+            self._compute(exit_.steps)
+            return [self._get(operand) for operand in operands]
+
+        if exit_.is_linear and (test := self._machine.program.code.source(exit_.test)):
+            first, second = (at(np.int64(trip), *test.args) for trip in (0, 1))
+            return solve_linear(test, exit_.when, first, second)
+        is_fixed = not self._plan.induction.course(exit_.test)
+        return search(lambda trip: at(trip, exit_.test)[0] == exit_.when, mask, is_fixed)
+
+    def _trip(self, mask: Value) -> tuple[dict[tuple[str, str], Value], Value]:
+        """The lanes that leave, and those that come round again, if any do."""
+        self._values.update(self._plan.unset)
+        arrivals = self._machine.run_body(self._loop, mask)
+        again = arrivals.pop(self._loop.header.label, {})
+        left = {(source, to): own for to, by in arrivals.items() for source, own in by.items()}
+        return left, next(iter(again.values()), None)
+
+    def _leave(self, left: dict[tuple[str, str], Value]) -> None:
+        leaving = None
+        for edge, own in left.items():
+            self._left[edge] = self._left[edge] | own if edge in self._left else own
+            leaving = own if leaving is None else leaving | own
+        for name in self._plan.results if left else ():
+            value = self._values[name]
+            self._results[name] = where(leaving, value, self._results.get(name, value))
+
+    def _sample(self, mask: Value, trips: Value) -> None:
+        machine = self._machine
+        trips = np.clip(trips, 1, NEVER)
+        trips = where(mask, trips, np.int64(1)) if trips.ndim else trips
+        weight, ndim = machine.weight, machine.ndim + 1
+        with machine.observer.sampling(self._plan, trips, ndim) as (chosen, weights):
+            machine.weight, machine.ndim = weight * weights, ndim
+            self._go_to(chosen)
+            left, _ = self._trip(mask)
+        machine.weight, machine.ndim = weight, ndim - 1
+
+        def final(value: Value) -> Value:
+            return value[-1] if value.ndim == ndim else value
+
+        for name in self._plan.results:
+            self._values[name] = each(final, self._values[name])
+        if len(self._plan.exits) > 1:
+            left = {edge: own for edge, both in left.items() if (own := final(both)).any()}
+            for own in left.values():
+                mask = mask & ~own
+        else:
+            left = {}
+        # Rounding, or a guess at the trips, may leave lanes inside.
+        if self._plan.exits and mask.any():
+            edge = self._plan.exits[-1]
+            left[edge] = left[edge] | mask if edge in left else mask
+        self._leave(left)
+
+    def _is_tired(self, done: int, trips: Value, is_known: bool, rises_evenly: bool) -> bool:
+        machine, observer = self._machine, self._machine.observer
+        if done < _LEAST_TRIPS:
+            return False
+        if is_known:
+            is_long = trips.max() > observer.patience // 4 and done >= observer.patience // 16
+            return rises_evenly or is_long or machine.effort > observer.budget
+        code = machine.program.code
+        if done < _HALVING_TRIPS and not code.deciding(code.exiting[self._loop]) & DATA:
+            return machine.effort > observer.budget * _HALVING_EFFORT
+        return done >= observer.patience or machine.effort > observer.budget
+
+    def _step_through(self, mask: Value, trips: Value, is_known: bool) -> None:
+        plan, values = self._plan, self._values
+        self._go_to(np.int64(0))
+        carried = [phi for phi in plan.phis if phi not in self._rises]
+        history = [self._starts]
+        populations: list[float] = []
+        rises: dict[Instruction, Value] = {}
+        while True:
+            left, mask = self._trip(mask)
+            self._leave(left)
+            if mask is None:
+                return
+            now = {phi: self._get(plan.induction.carried(phi)) for phi in plan.phis}
+            values.update({phi.name: value for phi, value in now.items()})
+            history = [*history[-2:], now]
+            populations.append(np.count_nonzero(mask) / mask.size)
+            done = len(populations)
+            if done == _LEAST_TRIPS:
+                rises = _even_rises(carried, history, mask)
+            is_even = len(rises) == len(carried) > 0 and not plan.stores
+            if self._is_tired(done, trips, is_known, is_even):
+                break
+        self._starts, self._rises = now, self._rises | _even_rises(carried, history, mask)
+        remaining = trips - done
+        if not is_known:
+            self._machine.cut_short.add(self._loop)
+            remaining = np.minimum(remaining, _expected_trips(populations, trips >= NEVER))
+        self._sample(mask, remaining)
+
+
+def _even_rises(
+    phis: list[Instruction], history: list[dict[Instruction, Value]], mask: Value
+) -> dict[Instruction, Value]:
+    """Of the values that rose by the same amount on the last two trips."""
+    rises = {}
+    for phi in phis:
+        if phi.type.kind == "ptr" or (phi.type.kind == "int" and phi.type.bits > 1):
+            first, second, third = (values[phi] for values in history)
+            if not ((third - second != second - first) & mask).any():
+                rises[phi] = third - second
+    return rises
+
+
+def _expected_trips(populations: list[float], is_unbounded: Value) -> Value:
+    """Those left to the lanes that are still in a loop, from how quickly the others went.
+
+    Lanes that leave at a steady rate will go on doing so. If the rate is falling, as in an
+    escape-time fractal, the rest run to the loop's bound; with no bound, as long again.
+    """
+    count = len(populations)
+    quarter, half, end = (populations[(count - 1) // part] for part in (4, 2, 1))
+    early, late = np.log(quarter / half) * 4 / count, np.log(half / end) * 2 / count
+    if late > 0.7 * early and late > 0:
+        return np.int64(min(1 / late, NEVER) + 1)
+    return where(is_unbounded, np.int64(count), NEVER)

@@ -1,0 +1,164 @@
+"""A kernel of either language, compiled, and kept for its next launch."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from llmperf.analysis import cache
+from llmperf.analysis.compiler import CompileError, package_folder
+from llmperf.analysis.counting.counter import Counter
+from llmperf.analysis.cuda.frontend import CudaKernel, compile_cuda, looks_like_cuda
+from llmperf.analysis.cuda.toolchain import nvidia_folders
+from llmperf.analysis.facts.code import Code
+from llmperf.analysis.facts.outlining import outline_of
+from llmperf.analysis.frontend import checked_folders, checked_source, parse, stamps_of
+from llmperf.analysis.ir.module import Module
+from llmperf.analysis.ir.reader import Unsupported
+from llmperf.analysis.opencl_ir import BODY_PREFIX, compile_opencl
+from llmperf.analysis.outline import Outline
+from llmperf.analysis.scalars import slots
+from llmperf.analysis.unit import Kernel
+from llmperf.arguments import Parameter
+from llmperf.core import Program, checked_defines
+from llmperf.errors import SourceError, first_line
+
+_KEPT_SUBJECTS = 32
+# What goes wrong when IR has a form that the analysis does not expect.
+_SURPRISES = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+_lock = threading.Lock()
+_kept: dict[Any, tuple["Subject", tuple[str, ...], list[Any]]] = {}
+
+
+class AnalysisError(CompileError):
+    """The kernel compiles, but its work cannot be counted."""
+
+
+@contextmanager
+def following(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unsupported, MemoryError, *_SURPRISES) as cause:
+        reason = str(cause)
+        if not isinstance(cause, Unsupported):
+            reason = f"it has code that the analysis cannot follow ({type(cause).__name__}: {first_line(cause)})"
+        raise AnalysisError(
+            f"{name} cannot be analysed: {reason}. Simplify it, or measure it."
+        ) from cause
+
+
+@dataclass(frozen=True)
+class Compilable:
+    """All that another process needs to count a kernel's launches."""
+
+    name: str
+    text: str  # OpenCL C, or for CUDA the IR
+    options: str = ""
+    symbol: str = ""  # for CUDA
+
+    def counter(self) -> Counter:
+        ir = self.text if self.symbol else compile_opencl(self.text, self.options)
+        ours = [package_folder("ziglang"), package_folder("clang"), Path(__file__).parent]
+        module = Module(ir, tuple(map(str, [*ours, *(nvidia_folders() if self.symbol else ())])))
+        names = [self.symbol] if self.symbol else [BODY_PREFIX + self.name, self.name]
+        with following(self.name):
+            symbol = next((s for n in names for s in (n, f'"{n}"') if module.defines(s)), None)
+            if symbol is None:
+                raise Unsupported("the compiler made no code for it")
+            return Counter(Code(module, symbol))
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    kernel: Kernel
+    language: str
+    compilable: Compilable
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_opencl(cls, program: Program, kernel: Kernel) -> "Subject":
+        return cls(kernel, "opencl", Compilable(kernel.name, program.text, program.options))
+
+    @cached_property
+    def counter(self) -> Counter:
+        return self.compilable.counter()
+
+    @cached_property
+    def key(self) -> str:
+        return cache.key_of(asdict(self.compilable))
+
+
+def _compiled_cuda(
+    source: str, name: Any, defines: dict[str, str], folders: tuple[str, ...]
+) -> CudaKernel:
+    key = cache.key_of(source, name, defines, folders, bool(nvidia_folders()))
+    # A header that is missing today may be there tomorrow, and then its folder has changed.
+    if (record := cache.read([key]).get(key)) and record.pop("stamps") == repr(
+        stamps_of([*record["headers"], *folders])
+    ):
+        lists = {field: tuple(record[field]) for field in ("headers", "notes")}
+        parameters = tuple(map(Parameter.from_json, record["parameters"]))
+        return CudaKernel(**{**record, **lists, "parameters": parameters})
+    found = compile_cuda(source, name, defines, folders)
+    cache.write({key: asdict(found) | {"stamps": repr(stamps_of([*found.headers, *folders]))}})
+    return found
+
+
+def _cuda_subject(found: CudaKernel) -> Subject:
+    compilable = Compilable(found.name, found.ir, symbol=found.symbol)
+    counter = compilable.counter()
+    asked = (i.detail for i in counter.code.instructions if i.op == "id")
+    kernel = Kernel(
+        name=found.name,
+        parameters=found.parameters,
+        required_lsize=None,
+        dimensions=1 + max((dimension for _, dimension in asked), default=0),
+        static_local_bytes=counter.static_local_bytes,
+        excerpt=found.excerpt,
+        outline=Outline(),
+    )
+    scalars = {(position, offset): key for key, _, _, position, offset in slots(kernel)}
+    with following(found.name):
+        outline = outline_of(counter.code, counter.inductions, scalars)
+    subject = Subject(replace(kernel, outline=outline), "cuda", compilable, found.notes)
+    vars(subject)["counter"] = counter
+    return subject
+
+
+def language_of(source: str, language: Any) -> str:
+    if language is None:
+        return "cuda" if looks_like_cuda(source) else "opencl"
+    if not re.fullmatch("opencl|cuda", str(language).lower()):
+        raise SourceError(f"language is {language!r}: give 'opencl' or 'cuda', or leave it out.")
+    return str(language).lower()
+
+
+def prepare(
+    source: Any, name: Any = None, defines: Any = None, include_dirs: Any = (), language: Any = None
+) -> Subject:
+    """From arguments as users give them."""
+    source, defines = checked_source(source), checked_defines(defines)
+    folders = checked_folders(include_dirs)
+    if not isinstance(name, str | None):
+        raise SourceError(f"kernel is {name!r:.60}: give the kernel's name.")
+    key = (source, name, *defines.items(), folders, str(language))
+    with _lock:
+        subject, files, stamps = _kept.pop(key, (None, (), None))
+    if subject is None or stamps != stamps_of(files):
+        if language_of(source, language) == "cuda":
+            found = _compiled_cuda(source, name, defines, folders)
+            subject, files = _cuda_subject(found), (*found.headers, *folders)
+        else:
+            unit = parse(source, defines, folders)
+            subject, files = Subject.of_opencl(unit.program, unit.select(name)), unit.headers
+        stamps = stamps_of(files)
+    with _lock:
+        _kept[key] = subject, files, stamps or []
+        if len(_kept) > _KEPT_SUBJECTS:
+            del _kept[next(iter(_kept))]
+    return subject
