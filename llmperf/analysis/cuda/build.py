@@ -118,6 +118,8 @@ class Builder:
             else:
                 break
         needed = [c for c in found if c.owner in roots] or found
+        # A function with a parameter of unknown type is first taken for a variable.
+        needed = [c for c in needed if "incomplete type 'void'" not in c.text] or needed
         raise Failed(root_cause(needed[0], dropped.values()))
 
     def _widens(self, cut: Cut, dropped: list[Complaint]) -> bool:

@@ -13,6 +13,7 @@ VECTOR_TYPE = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1
 _LIBRARY_NAMESPACES = ("std", "cooperative_groups", "nvcuda", "wmma", "cub", "thrust", "cuda")
 # What a range-based `for` and the built-in variables use without naming it.
 _IMPLIED = ("operator", "begin", "end", "uint3")
+_EMPTY_NAMESPACE = re.compile(r"^namespace [\w:]+\s*\{\n\}\n", re.MULTILINE)
 _MARKER_LINE = re.compile(r'# \d+ ".*"')
 
 
@@ -58,12 +59,12 @@ class Cut:
         self.text, self._starts = self._join()
 
     def _want(self, words: Iterable[str]) -> None:
-        for word in set(words) - self.names:
+        new = set(words) - self.names
+        # `make_float4` implies `float4`.
+        for word in new | {word.removeprefix("make_") for word in new}:
             if is_name(word):
                 self.names.add(word)
                 self._ready += self._waiting.pop(word, ())
-                if word.startswith("make_"):
-                    self._want([word.removeprefix("make_")])
 
     def _offer(self, d: Declaration) -> None:
         """Have `d` kept once it is named, or now if it is needed without being named."""
@@ -127,13 +128,17 @@ class Cut:
 
     def _keep_directives(self, everything: list[Declaration]) -> None:
         spaces = [d for d in everything if d.kind is Kind.NAMESPACE]
-        self.kept.update(n for d in spaces if self.names & {*d.names} for n in [d, *d.namespaces])
+        # One that is named must be declared, even if nothing in it is kept.
+        first = {tuple(tuple(n.names) for n in [*d.namespaces, d]): d for d in reversed(spaces)}
+        for d in first.values():
+            if self.names.intersection(d.names):
+                self.kept.update([d, *d.namespaces])
         known = {*_LIBRARY_NAMESPACES, *(n for d in spaces if d in self.kept for n in d.names)}
         for d in everything:
-            if d.kind is Kind.DIRECTIVE and d.names[0] in known and d not in self._dropped:
-                if d.parent is None or d.parent in self.kept:
-                    self.kept.add(d)
-                    self.names.update(self._tokens.words[d.start : d.end - 1])
+            in_place = d not in self._dropped and (d.parent is None or d.parent in self.kept)
+            if d.kind is Kind.DIRECTIVE and d.names[0] in known and in_place:
+                self.kept.add(d)
+                self.names.update(self._tokens.words[d.start : d.end - 1])
 
     def _ranges(self, d: Declaration) -> Iterator[tuple[int, int, str]]:
         """The words of `d` itself that are written out, each run with a text to follow it."""
@@ -148,11 +153,15 @@ class Cut:
         elif d.body and d.is_host_only:
             yield start, d.body, ";"
         else:
+            if d.inherited:
+                while tokens.words[start] == "template":
+                    start = tokens.after_angles(start + 1, d.end)
+                yield d.start, start, f" {d.inherited}"
             words = tokens.words[start : d.end]
             if d.is_device_variable and "static" in words and not d.is_member:  # likewise
                 yield start, start + words.index("static"), ""
                 start += words.index("static") + 1
-            for at in (i for i, word in enumerate(words, d.start) if word == "<<<"):
+            for at in (i for i, word in enumerate(words, d.end - len(words)) if word == "<<<"):
                 if at >= start:
                     first, last = self._launch_around(at, start, d.end)
                     self.launches = True
@@ -201,4 +210,5 @@ class Cut:
     def excerpt(self) -> str:
         lines = (line.rstrip() for piece in self._pieces for line in piece.text.split("\n"))
         text = "\n".join(line for line in lines if line and not _MARKER_LINE.fullmatch(line))
-        return text.replace("inline namespace __unnamed {", "namespace {")
+        text = text.replace("inline namespace __unnamed {", "namespace {")
+        return _EMPTY_NAMESPACE.sub("", text)

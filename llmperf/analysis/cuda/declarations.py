@@ -7,9 +7,9 @@ from llmperf.analysis.cuda.tokens import Tokens, Unbalanced, is_name
 
 # Words that take brackets without being the name of a function.
 _DECORATIONS = frozenset(
-    "__attribute__ __attribute __declspec __launch_bounds__ __maxnreg__ __cluster_dims__ __align__ "
-    "__builtin_align__ alignas _Alignas decltype typeof __typeof__ noexcept throw asm __asm__ "
-    "requires sizeof".split()
+    {"__attribute__", "__attribute", "__declspec", "__align__", "__builtin_align__", "alignas"}
+    | {"__launch_bounds__", "__maxnreg__", "__cluster_dims__", "asm", "__asm__", "noexcept"}
+    | {"decltype", "typeof", "__typeof__", "sizeof", "throw", "requires"}
 )
 _CLASS_KEYS = ("struct", "class", "union", "enum")
 _AFTER_PARAMETERS = frozenset({"const", "volatile", "override", "final", "try"}) | _DECORATIONS
@@ -42,6 +42,7 @@ class Declaration:
     specifiers: set[str] = field(default_factory=set)  # the words before the name or the body
     parameters: int = 0  # the "(" of a function
     body: int = 0  # the "{" of a function, class or namespace
+    inherited: str = ""  # where a function runs, if only its prototype says so
     children: "list[Declaration]" = field(default_factory=list)
 
     @property
@@ -152,6 +153,8 @@ class _Splitter:
                 following = tokens.after(i + 1)
                 if word.startswith("__attribute") and "device" in words[i:following]:
                     d.specifiers.add("device")
+            elif word == "__global__" and d.names:
+                return i  # whatever came before was misread, or lacks its semicolon
             elif word == "operator":
                 d.name_at = i
                 return self._function(d, self._until(i + 2, end, "(", ";"), end)
@@ -240,7 +243,32 @@ class _Splitter:
 
 def split(tokens: Tokens) -> list[Declaration]:
     """The top-level declarations, with those of namespaces and classes as their children."""
-    return _Splitter(tokens).split(0, tokens.count, None)
+    declarations = _Splitter(tokens).split(0, tokens.count, None)
+    _inherit_spaces(tokens, outside_classes(declarations))
+    return declarations
+
+
+def _inherit_spaces(tokens: Tokens, declarations: list[Declaration]) -> None:
+    """For nvcc a definition need not repeat its prototype's `__device__`; for clang it must."""
+    members = [m for d in declarations if d.kind is Kind.TYPE for m in d.children]
+    functions = [d for d in [*declarations, *members] if d.kind is Kind.FUNCTION and d.parameters]
+
+    def signature(d: Declaration) -> tuple[str, bool, int]:
+        is_method = d.is_member or "::" in tokens.words[d.name_at - 2 : d.name_at]
+        commas = tokens.words[d.parameters : tokens.after(d.parameters)].count(",")
+        return "".join(tokens.words[d.name_at : d.parameters]), is_method, commas
+
+    on_device = [d for d in functions if "__device__" in d.specifiers]
+    defined = {signature(d) for d in on_device if d.body}
+    undefined = {signature(d): d for d in on_device if signature(d) not in defined}
+    for d in functions:
+        prototype = undefined.get(signature(d))
+        if prototype and d.body and not d.is_member and "__host__" not in d.specifiers:
+            owners = prototype.parent.names if prototype.parent and prototype.is_member else []
+            if d.specifiers.issuperset(owners):
+                spaces = prototype.specifiers & {"__host__", "__device__"}
+                d.specifiers |= spaces
+                d.inherited = " ".join(sorted(spaces))
 
 
 def outside_classes(declarations: list[Declaration]) -> list[Declaration]:

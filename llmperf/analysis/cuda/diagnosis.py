@@ -85,4 +85,5 @@ def original_place(tokens: Tokens, offset: int, source: str) -> Place:
 
 
 def compile_error(place: Place, text: str, step: str = MEND) -> CompileError:
-    return CompileError(f"{place.file}:{place.line}:{place.column}: {text.rstrip('.')}. {step}.")
+    sentence = text if text.endswith(("?", ".", "!")) else f"{text}."
+    return CompileError(f"{place.file}:{place.line}:{place.column}: {sentence} {step}.")

@@ -31,14 +31,20 @@ from llmperf.errors import SourceError
 _NOT_CODE = re.compile(rf"//(?:\\\n|.)*+|/\*(?s:.*?)(?:\*/|\Z)|(?<!\w)(?:{LITERAL})")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|.)*+", re.MULTILINE)
 _OPENCL_KERNEL = re.compile(r"\b__kernel\b|\bkernel\s+(?:void|__attribute__)\b")
-_OPENCL_SIGN = re.compile(r"\b(?:get_(?:global|local|group)_id|__kernel|__global|__local)\b")
+_DEFINES_AS_OPENCL = re.compile(
+    r"#[ \t]*define[ \t]+\w++(?:\(.{0,80}?\))?[ \t]+"
+    r"(?:__kernel\b|kernel(?:[ \t]+void|[ \t\r]*$))",
+    re.MULTILINE,
+)
+_BORROWS_OPENCL = re.compile(r"#[ \t]*define[ \t]+(?:__)?kernel\b.{0,80}__global__")
+_ASKS_LANGUAGE = re.compile(r"#[ \t]*if.{0,80}(?:CUDA|OPENCL|NVCC)")
 _CUDA_SIGN = re.compile(r"\b(?:__global__|__device__|(?:threadIdx|blockIdx)\s*\.)|<<<")
 _TOOLKIT_HEADER = re.compile(
     r"(?:cuda|cub/|thrust/|cu[A-Z]|cu(?:rand|blas|fft|sparse|solver|dnn)|cooperative_groups|nv|mma\."
     r"|(?:device|vector|driver|texture|math|sm)_\w+\.h|omp\.h|mpi\.h)"
 )
 _ENTRY_LINE = re.compile(rf'^@{ENTRY} = .*? ptr @"?([^\s,"]+).*\n', re.MULTILINE)
-# Where variables live, and what keeps them alive, is of no use once the code is optimised.
+# Records of where variables live are a third of the lines, and no instructions.
 _BOOKKEEPING = re.compile(r"^(?: +#dbg_|@llvm\.compiler\.used ).*\n", re.MULTILINE)
 _UNDEFINED = re.compile(r"^declare [^@\n]*@(?!llvm\.|__|v?printf|malloc|free)(\w+)", re.MULTILINE)
 
@@ -55,19 +61,17 @@ class CudaKernel:
 
 
 def looks_like_cuda(source: str) -> bool:
+    """A source whose macros serve both languages is taken as OpenCL."""
     if not _CUDA_SIGN.search(source):
         return False
     text = _NOT_CODE.sub(" ", source)
     code = _DIRECTIVE.sub("", text)
     if _OPENCL_KERNEL.search(code):
-        # CUDA can borrow OpenCL's words by defining them.
-        return bool(re.search(r"#\s*define\s+(?:__)?kernel\b.*__global__", text)) and not re.search(
-            r"__CUDA(?:CC|_ARCH)__|__OPENCL_VERSION__|\bifdef\s+\w*CUDA", text
-        )
-    if _CUDA_SIGN.search(code):
-        return True
-    # The kernels may all come from macros, and a source for both languages is taken as OpenCL.
-    return "__global__" in text and not (_OPENCL_SIGN.search(text) or _OPENCL_KERNEL.search(text))
+        return bool(_BORROWS_OPENCL.search(text)) and not _ASKS_LANGUAGE.search(text)
+    if _DEFINES_AS_OPENCL.search(text):
+        return False
+    # The kernels may all come from macros.
+    return bool(_CUDA_SIGN.search(code)) or "__global__" in text
 
 
 def _missing_headers(expansion: Expansion) -> list[str]:
@@ -132,9 +136,9 @@ def _notes(built: Built, choice: Choice, tokens: Tokens, expansion: Expansion) -
     if undefined := _UNDEFINED.findall(built.ir):
         names = (demangled(n).partition("(")[0] if n.startswith("_Z") else n for n in undefined)
         yield f"Not defined in this source, so their work is not counted: {', '.join(names)}."
-    if not built.nvidia and re.search(r"\b(?:Block|Warp)(?:Reduce|Scan)\s*<", built.cut.text):
-        if "cub" in built.cut.names:
-            yield "CUB's reductions and scans were taken to use warp shuffles."
+    collectives = built.cut.names & {"BlockReduce", "BlockScan"}
+    if collectives and "cub" in built.cut.names and not built.nvidia:
+        yield "CUB's reductions and scans were taken to use warp shuffles."
 
 
 def compile_cuda(

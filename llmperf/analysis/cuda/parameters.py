@@ -6,6 +6,7 @@ from itertools import islice
 
 from llmperf.analysis.cuda.cut import VECTOR_TYPE
 from llmperf.arguments import Field, Parameter
+from llmperf.errors import SourceError
 
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!(.*)", re.MULTILINE)
 _ATTRIBUTE = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
@@ -17,6 +18,8 @@ _HALVES = {"__half": 1, "__half2": 2, "__nv_bfloat16": 1, "__nv_bfloat162": 2}
 _POINTER_BYTES = 8
 # Members past this many, as in a long array of structs, are left zero.
 _MAX_FIELDS = 1024
+# Arrays of empty structs take steps without giving fields.
+_MAX_STEPS = 16 * _MAX_FIELDS
 
 Node = dict[str, str]
 
@@ -24,6 +27,7 @@ Node = dict[str, str]
 class _DebugInfo:
     def __init__(self, ir: str) -> None:
         self._text = dict(_NODE.findall(ir))
+        self._steps = 0
 
     def node(self, reference: str | None) -> Node:
         """Empty for `void`."""
@@ -75,6 +79,9 @@ class _DebugInfo:
         )
 
     def fields(self, type_: Node, name: str, offset: int) -> Iterator[Field]:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            return
         size, type_name = self.size_bytes(type_), type_.get("name", "")
         if dtype := self._dtype(type_):
             yield Field(name, offset, dtype, 1)
@@ -113,6 +120,7 @@ class _DebugInfo:
         if type_.get("tag") in _POINTERS:
             type_, space = self.base(type_), "global"
         size = max(self.size_bytes(type_), 1)
+        self._steps = 0
         fields = tuple(islice(self.fields(type_, "", 0), _MAX_FIELDS))
         fields = fields or (Field("", 0, "uint8", size),)
         return Parameter(name, self.spelling(declared), space, size, fields)
@@ -130,5 +138,8 @@ def read_kernel(ir: str, symbol: str) -> tuple[tuple[Parameter, ...], int]:
         name = names.get(i) or f"arg{i}"
         # The members of a parameter pack share a name.
         name = f"{name}{i}" if name in parameters else name
-        parameters[name] = info.parameter(name, type_)
+        try:
+            parameters[name] = info.parameter(name, type_)
+        except RecursionError:
+            raise SourceError(f"The type of {name} nests too deeply: simplify it.") from None
     return tuple(parameters.values()), int(function.get("line", 0))

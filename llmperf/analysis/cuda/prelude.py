@@ -18,13 +18,14 @@ _PARTS = {
     ),
     "intrinsics.h": (
         r"__(popc|clz|ffs|brev|fns|byte_perm|funnelshift_|u?mul(24|hi|64hi)|u?sad|u?r?hadd|dp[24]a"
-        r"|v[a-z]+[24]|\w+_as_|\w+2\w+_r[nzud]|double2(hi|lo)int|hiloint2|(ld|st)(g|c[agsv]|lu|w[bt])"
+        r"|v[a-z]+[24]|v[a-z3]+_[su](16x2|32)|\w+_as_|\w+2\w+_r[nzud]|double2(hi|lo)int|hiloint2|(ld|st)(g|c[agsv]|lu|w[bt])"
         r"|is(Global|Shared|Constant|Local)|cvta_|nanosleep|pipeline_)\w*|clock(64)?|clock_t"
     ),
     "warp.h": r"__(shfl|ballot|any|all|uni|activemask|match_|reduce_)\w*",
     "atomics.h": r"atomic[A-Z]\w*",
     "fp16.h": r"(__)?(nv_)?half2?|make_half2|__\w*half\w*",
     "bf16.h": r"(__|nv_|make_)\w*bfloat16\w*",
+    "fp8.h": r"__nv_fp8\w*",
     "textures.h": r"(tex|surf)(\dD|Cubemap)\w*|cuda(Texture|Surface)Object_t",
     "runtime.h": r"cuda[A-Z]\w*|CU[a-z]+|FILE",
     "groups.h": r"cooperative_groups",
@@ -34,6 +35,7 @@ _PARTS = {
     "collectives.h": r"cub",
 }
 _TRIGGERS = {header: re.compile(pattern) for header, pattern in _PARTS.items()}
+_VARIABLE_NAMED_HALF = re.compile(r"\b(?:int|unsigned|size_t|float|double) (half)\b")
 # These are written out one by one, since many programs define some of them differently.
 _TYPEDEFS = {
     **{f"{u}int{kind}{bits}_t": f"__{u.upper()}INT{kind.upper()}{bits}_TYPE__"
@@ -41,7 +43,7 @@ _TYPEDEFS = {
     **{f"{u}int_fast{bits}_t": f"__{u.upper()}INT{8 if bits == 8 else 64}_TYPE__"
        for u in ("", "u") for bits in (8, 16, 32, 64)},
     **{f"u_int{bits}_t": f"__UINT{bits}_TYPE__" for bits in (8, 16, 32, 64)},
-    **{f"u{gap}{name}": f"unsigned {name}" for gap in ("", "_") for name in ("short", "int", "long")},
+    **{u + name: f"unsigned {name}" for u in ("u", "u_") for name in ("short", "int", "long")},
     **dict.fromkeys(("size_t", "uintptr_t", "uintmax_t"), "unsigned long"),
     **dict.fromkeys(("ssize_t", "ptrdiff_t", "intptr_t", "intmax_t", "off_t", "time_t"), "long"),
     **{"u_char": "unsigned char", "float_t": "float", "double_t": "double"},
@@ -99,7 +101,8 @@ def own_prelude(text: str, names: set[str], declared: set[str]) -> str:
     from_std = _from_std(text, declared)
     standard = _called_for(_STANDARD_TRIGGERS, from_std)
     # The cut has `uint3` in every list of names, and core.h defines it.
-    parts = _called_for(_TRIGGERS, names - declared - {"uint3"})
+    ignored = {"uint3", *_VARIABLE_NAMED_HALF.findall(text)}
+    parts = _called_for(_TRIGGERS, names - declared - ignored)
     if "std" in names and "math.h" in parts:
         parts.append("std_math.h")
     if from_std & {"min", "max", "swap"}:

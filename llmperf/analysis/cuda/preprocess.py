@@ -16,7 +16,8 @@ _INCLUDE = re.compile(r'^#(?:include|import)\w* ([<"])(.*?)[>"]', re.MULTILINE)
 # Of the directives, only these bear on device code. Clang refuses an `unroll` with no loop after
 # it, where nvcc warns.
 _IDLE_DIRECTIVE = re.compile(
-    r"^[ \t]*#(?! \d|pragma pack\b|pragma (?:no)?unroll\b.*\n(?:\s|# \d.*\n)*+(?:for|while|do)\b).*",
+    r"^[ \t]*#(?! \d|pragma pack\b"
+    r"|pragma (?:no)?unroll\b.*\n(?:\s|# \d.*\n)*+(?:for|while|do)\b).*",
     re.MULTILINE,
 )
 

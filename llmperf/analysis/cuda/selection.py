@@ -14,6 +14,7 @@ ENTRY = "__llmperf_entry"
 _CXX_RUNTIMES = ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib")
 # As the GNU and NVIDIA demanglers write it.
 _UNNAMED = re.compile(r"(?:\(anonymous namespace\)|<?unnamed>)::")
+_LAMBDA = re.compile(r"[{'\[]lambda\b|__nv_(?:dl|hdl)_wrapper")
 _MAX_NAME_LENGTH = 10_000
 _MAX_LISTED = 12
 
@@ -40,7 +41,9 @@ class Choice:
     def entry(self) -> str:
         """A line that takes the kernel's address, which makes clang compile it."""
         pointer = f"void (*{ENTRY}){self.parameters}" if self.parameters else f"auto {ENTRY}"
-        line = f'extern "C" {{ __attribute__((device)) {pointer} = &{self.base}{self.arguments}; }}'
+        taken = f"{pointer} = &{self.base}{self.arguments};"
+        # On the host first, since a parameter's type may have members that need host functions.
+        line = f'void {ENTRY}_host() {{ {taken} }} extern "C" {{ __device__ {taken} }}'
         return f"namespace {'::'.join(self.scope)} {{ {line} }}" if self.scope else line
 
 
@@ -61,6 +64,11 @@ def demangled(symbol: str) -> str:
 def _parse(request: str) -> tuple[list[str], str, str]:
     """The parts of a qualified name, its template arguments and its parameters."""
     text = demangled(request) if request.startswith("_Z") else request
+    if _LAMBDA.search(text):
+        raise SourceError(
+            "The kernel is a template on a lambda, whose type cannot be named: make that a struct "
+            "with an operator(), and name the struct in kernel."
+        )
     try:
         tokens = Tokens(_UNNAMED.sub("", " ".join(text.split())))
     except Unbalanced:
@@ -156,6 +164,8 @@ def select(tokens: Tokens, declarations: list[Declaration], request: str | None)
         which = "the one instance in the source" if written else "with its default arguments"
         note = f"{name} is a template: {name}{arguments} was taken, {which}."
     if plain and not arguments:
-        group = [d for d in group if not heads[d]]
+        # A prototype may be out of date, and then declares an overload that does not exist.
+        is_qualified = any(words[d.name_at - 1] == "::" for d in plain)
+        group = [d for d in group if not heads[d] and (d.body or is_qualified)]
     parameters = parameters if len(rivals) > 1 else ""
     return Choice(tuple(scope), base, arguments, parameters, tuple(group), tuple(forms), note)

@@ -10,7 +10,7 @@ LITERAL = (
     r'(?:u8|[uUL])?R"(?P<fence>[^ ()\\\n]{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)'
     r"""|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\.?\d(?:[eEpP][-+]|'\w|[\w.])*+"""
 )
-TOKEN = re.compile(rf"^[ \t]*#.*|{LITERAL}|[\w$]+|::|->|<<<|<<|[<=!]=|\S", re.MULTILINE)
+TOKEN = re.compile(rf"^[ \t]*#.*|{LITERAL}|[\w$]+|::|->|<<<|<<|[<=!]=|(?<!>)>=|\S", re.MULTILINE)
 _MARKER = re.compile(r'# (\d+) "(.*)"')
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -112,7 +112,7 @@ class Tokens:
         while i < end and self.words[i] not in (";", "{", "<<<"):
             if self.words[i] == "<" and (depth == 0 or is_name(self.words[i - 1])):
                 depth += 1
-            elif self.words[i] == ">" and not self.text.startswith(">= ", self.offsets[i]):
+            elif self.words[i] == ">":
                 depth, last = depth - 1, i + 1
                 if depth == 0:
                     break

@@ -8,6 +8,12 @@ from llmperf.analysis.compiler import OPTIMISE, builtin_headers, package_folder
 OWN_HEADERS = Path(__file__).resolve().parent / "include"
 # One header from each wheel of the `nvidia` extra.
 _NVIDIA_WHEELS = {"cuda_runtime": "cuda.h", "cuda_nvcc": "crt/mma.h", "cuda_cccl": "cub/cub.cuh"}
+_WITH_OWN_HEADERS = (
+    # A template's body is then read only if it is used, which makes the prelude nearly free.
+    "-fdelayed-template-parsing",
+    # These let the standard library stand in for libcu++, and halve the time to read it.
+    *("-foffload-implicit-host-device-templates", "-D_LIBCPP_REMOVE_TRANSITIVE_INCLUDES"),
+)
 
 
 def common_flags(standard: int = 17) -> list[str]:
@@ -58,8 +64,7 @@ def compile_flags(standard: int, *, nvidia: bool) -> list[str]:
         *("-fcxx-exceptions", "-fexceptions", "-D_GNU_SOURCE", "-D__GLIBC_MINOR__=31"),
         # The cut leaves out friends, and a template's arguments may be private types.
         "-fno-access-control",
-        # A template's body is then read only if it is used, which makes the prelude nearly free.
-        *([] if nvidia else ["-fdelayed-template-parsing"]),
+        *(() if nvidia else _WITH_OWN_HEADERS),
         # Errors are traced through the cut by their place in the text that clang was given.
         "-fno-diagnostics-use-presumed-location",
         *(flag for folder in folders for flag in ("-isystem", str(folder))),

@@ -49,6 +49,43 @@ __WIDTHS(vadd) __WIDTHS(vsub) __WIDTHS(vcmpeq) __WIDTHS(vcmpne) __WIDTHS(vseteq)
 __WIDTHS(vaddss) __WIDTHS(vaddus) __WIDTHS(vsubss) __WIDTHS(vsubus) __WIDTHS(vhaddu)
 __SIGNS(vabsdiff) __SIGNS(vavg) __SIGNS(vmax) __SIGNS(vmin) __SIGNS(vsad)
 __SIGNS(vcmpge) __SIGNS(vcmpgt) __SIGNS(vcmple) __SIGNS(vcmplt)
+#define __PACKED_UNARY(op) \
+  __LAZY unsigned __##op##2(unsigned x) { return __vsub2(0, x); } \
+  __LAZY unsigned __##op##4(unsigned x) { return __vsub4(0, x); }
+__PACKED_UNARY(vneg) __PACKED_UNARY(vnegss) __PACKED_UNARY(vabs) __PACKED_UNARY(vabsss)
+__SIGNS(vsetge) __SIGNS(vsetgt) __SIGNS(vsetle) __SIGNS(vsetlt)
+
+// The instructions for dynamic programming, which before Hopper are these sequences.
+#define __CHAINS(op, T, kind, best, add) \
+  __LAZY T __vi##op##3_##kind(T x, T y, T z) { return best(best(x, y), z); } \
+  __LAZY T __viadd##op##_##kind(T x, T y, T z) { return best(add(x, y), z); }
+#define __RECTIFIED(op, T, kind, best, larger) \
+  __LAZY T __vi##op##_##kind##_relu(T x, T y) { return larger(best(x, y), T(0)); } \
+  __LAZY T __vi##op##3_##kind##_relu(T x, T y, T z) { \
+    return larger(__vi##op##3_##kind(x, y, z), T(0)); \
+  } \
+  __LAZY T __viadd##op##_##kind##_relu(T x, T y, T z) { \
+    return larger(__viadd##op##_##kind(x, y, z), T(0)); \
+  }
+#define __PLUS(x, y) (x + y)
+#define __WHOLE(op, T, kind) \
+  __CHAINS(op, T, kind, __builtin_elementwise_##op, __PLUS) \
+  __LAZY T __vib##op##_##kind(T x, T y, bool *first) { \
+    return (*first = __builtin_elementwise_##op(x, y) == x) ? x : y; \
+  }
+#define __HALVED(op, sign) \
+  __CHAINS(op, unsigned, sign##16x2, __v##op##sign##2, __vadd2) \
+  __LAZY unsigned __vib##op##_##sign##16x2(unsigned x, unsigned y, bool *high, bool *low) { \
+    unsigned best = __v##op##sign##2(x, y); \
+    *high = !((best ^ x) >> 16), *low = !((best ^ x) << 16); \
+    return best; \
+  }
+#define __PROGRAMMING(op) \
+  __WHOLE(op, int, s32) __WHOLE(op, unsigned, u32) __HALVED(op, s) __HALVED(op, u) \
+  __RECTIFIED(op, int, s32, __builtin_elementwise_##op, __builtin_elementwise_max) \
+  __RECTIFIED(op, unsigned, s16x2, __v##op##s2, __vmaxs2)
+__PROGRAMMING(min) __PROGRAMMING(max)
+
 __PURE int __nv_dp4a(int, int, int);
 template <class A, class C> __INLINE C __dp4a(A x, A y, C sum) {
   return __nv_dp4a(__builtin_bit_cast(int, x), __builtin_bit_cast(int, y), sum);

@@ -54,7 +54,10 @@
     template <class T, class = decltype(T::of), __IF(sizeof(T) == 2 && !__is_same(T, H))> \
     __BOTH explicit H(T x) : value(Native(float(x))) {} \
     __BOTH H(H##_raw raw) : value(__builtin_bit_cast(Native, raw)) {} \
+    template <class = void> __BOTH H(const volatile H &other) : value(other.value) {} \
+    template <class = void> __BOTH void operator=(H other) volatile { value = other.value; } \
     __BOTH constexpr operator float() const { return value; } \
+    __BOTH operator float() const volatile { return value; } \
     __BOTH operator H##_raw() const { return __builtin_bit_cast(H##_raw, value); } \
     static __BOTH H of(Native value) { return __builtin_bit_cast(H, value); } \
   }; \
@@ -81,6 +84,8 @@
   __FOR(H2) H2 operator-(const T &a) { return __hneg2(a); } \
   __FOR(H) H &operator++(T &a) { return a += 1; } \
   __FOR(H) H &operator--(T &a) { return a -= 1; } \
+  __FOR(H) H operator++(T &a, int) { H old = a; return ++a, old; } \
+  __FOR(H) H operator--(T &a, int) { H old = a; return --a, old; } \
   __LAZY H __habs(H a) { return H::of(__builtin_elementwise_abs(a.value)); } \
   __LAZY H2 __habs2(H2 a) { return H2::of(__builtin_elementwise_abs(a.both())); } \
   __LAZY H __hfma(H a, H b, H c) { \

@@ -39,7 +39,8 @@ template <class F, class T> __INLINE void fill_fragment(F &f, const T &value) {
 template <class F, class T>
 __INLINE void load_matrix_sync(F &f, const T *p, unsigned stride, layout_t layout = mem_row_major) {
 #pragma unroll
-  for (int i = 0; i < F::num_elements; i++) f.x[i] = p[__element<F>(i, stride, F::by_columns || layout)];
+  for (int i = 0; i < F::num_elements; i++)
+    f.x[i] = p[__element<F>(i, stride, F::by_columns || layout)];
 }
 template <class F, class T>
 __INLINE void store_matrix_sync(T *p, const F &f, unsigned stride, layout_t layout) {
