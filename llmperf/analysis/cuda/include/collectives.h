@@ -18,7 +18,9 @@ template <class K, class V> struct KeyValuePair {
   __BOTH KeyValuePair(const K &key, const V &value) : key(key), value(value) {}
 };
 #define __COMBINER(name, result) \
-  struct name { template <class T> __INLINE T operator()(const T &a, const T &b) const { return result; } };
+  struct name { \
+    template <class T> __INLINE T operator()(const T &a, const T &b) const { return result; } \
+  };
 __COMBINER(Sum, a + b)
 __COMBINER(Min, b < a ? b : a)
 __COMBINER(Max, a < b ? b : a)

@@ -16,8 +16,10 @@ typedef unsigned __nv_fp8x4_storage_t;
   struct __nv_fp8_##format { \
     __nv_fp8_storage_t __x; \
     __nv_fp8_##format() = default; \
-    template <class T> __INLINE explicit __nv_fp8_##format(T x) : __x(__llmperf::to_fp8(float(x))) {} \
-    template <class T> __INLINE explicit operator T() const { return T(__llmperf::from_fp8(__x)); } \
+    template <class T> \
+    __INLINE explicit __nv_fp8_##format(T x) : __x(__llmperf::to_fp8(float(x))) {} \
+    template <class T> \
+    __INLINE explicit operator T() const { return T(__llmperf::from_fp8(__x)); } \
   }; \
   struct __nv_fp8x2_##format { \
     __nv_fp8x2_storage_t __x; \

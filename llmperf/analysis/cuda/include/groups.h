@@ -27,7 +27,9 @@ struct thread_block {
 };
 
 struct grid_group {
-  static __INLINE unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
+  static __INLINE unsigned long long num_blocks() {
+    return 1ull * gridDim.x * gridDim.y * gridDim.z;
+  }
   static __INLINE unsigned long long block_rank() {
     return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
   }
@@ -95,7 +97,8 @@ template <class G> __INLINE void synchronize(const G &group) { group.sync(); }
 template <class G> __INLINE void wait(const G &group) { group.sync(); }
 template <class G, class T>
 __INLINE void memcpy_async(const G &group, T *to, const T *from, unsigned long bytes) {
-  for (unsigned long i = group.thread_rank(); i < bytes / sizeof(T); i += group.size()) to[i] = from[i];
+  for (unsigned long i = group.thread_rank(); i < bytes / sizeof(T); i += group.size())
+    to[i] = from[i];
 }
 
 #define __FUNCTOR(name, result) \
@@ -108,7 +111,8 @@ template <class G, class T, class Op> __INLINE T reduce(const G &tile, T x, Op o
   for (int step = G::width / 2; step; step /= 2) x = op(x, tile.shfl_xor(x, step));
   return x;
 }
-template <class G, class T, class Op = plus<T>> __INLINE T inclusive_scan(const G &tile, T x, Op op = {}) {
+template <class G, class T, class Op = plus<T>>
+__INLINE T inclusive_scan(const G &tile, T x, Op op = {}) {
 #pragma unroll
   for (unsigned step = 1; step < G::width; step *= 2) {
     T earlier = tile.shfl_up(x, step);
@@ -116,7 +120,8 @@ template <class G, class T, class Op = plus<T>> __INLINE T inclusive_scan(const 
   }
   return x;
 }
-template <class G, class T, class Op = plus<T>> __INLINE T exclusive_scan(const G &tile, T x, Op op = {}) {
+template <class G, class T, class Op = plus<T>>
+__INLINE T exclusive_scan(const G &tile, T x, Op op = {}) {
   T earlier = tile.shfl_up(inclusive_scan(tile, x, op), 1);
   return tile.thread_rank() ? earlier : T();
 }

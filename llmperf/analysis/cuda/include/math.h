@@ -116,7 +116,8 @@ __LAZY float __frsqrt_rn(float x) { return rsqrtf(x); }
 __MODE(rn) __MODE(rz) __MODE(ru) __MODE(rd)
 
 #define __ORDER(T, prefix) \
-  template <class = void> __BOTH T prefix##min(T x, T y) { return __builtin_elementwise_min(x, y); } \
+  template <class = void> \
+  __BOTH T prefix##min(T x, T y) { return __builtin_elementwise_min(x, y); } \
   template <class = void> __BOTH T prefix##max(T x, T y) { return __builtin_elementwise_max(x, y); }
 __ORDER(int, ) __ORDER(long, ) __ORDER(long long, )
 __ORDER(unsigned, ) __ORDER(unsigned long, ) __ORDER(unsigned long long, )

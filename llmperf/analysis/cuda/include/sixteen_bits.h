@@ -14,7 +14,8 @@
   __LAZY H __h##name##_sat(H a, H b) { return __saturatef(__h##name(a, b)); } \
   __FOR(H) H operator op(const T &a, const T &b) { return __h##name(a, b); } \
   __FOR(H2) H2 operator op(const T &a, const T &b) { return __h##name##2(a, b); } \
-  template <class U> __INLINE H &operator op##=(H &a, const U &b) { return a = __h##name(a, H(b)); } \
+  template <class U> \
+  __INLINE H &operator op##=(H &a, const U &b) { return a = __h##name(a, H(b)); } \
   __FOR(H2) H2 &operator op##=(T &a, const T &b) { return a = __h##name##2(a, b); }
 #define __COMPARISON(H, H2, op, name) \
   __LAZY bool __h##name(H a, H b) { return a.value op b.value; } \

@@ -9,7 +9,8 @@ enum { cudaTextureType1D = 1, cudaTextureType2D, cudaTextureType3D };
 
 __PURE float __llmperf_texture(unsigned long long handle, int bytes, float x, float y, float z);
 extern "C" __attribute__((device, noconvergent, nothrow))
-void __llmperf_surface_write(unsigned long long handle, int bytes, float x, float y, float z, float);
+void __llmperf_surface_write(unsigned long long handle, int bytes, float x, float y, float z,
+  float);
 
 namespace __llmperf {
 template <class T> __INLINE T fetch(unsigned long long handle, float x, float y, float z) {
@@ -71,7 +72,8 @@ __TEXTURE(texCubemap, (float x, float y, float z), (x, y, z))
 
 // A surface's x is in bytes; the calls get it in elements, like a texture's.
 #define __SURFACE(name, parameters, y, z) \
-  template <class T> __INLINE T name##read(cudaSurfaceObject_t handle, __LIST parameters, int = 0) { \
+  template <class T> \
+  __INLINE T name##read(cudaSurfaceObject_t handle, __LIST parameters, int = 0) { \
     return __llmperf::fetch<T>(handle, x / sizeof(T), y, z); \
   } \
   template <class T> \

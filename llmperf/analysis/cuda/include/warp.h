@@ -19,11 +19,14 @@ template <class T, class Move> __INLINE T by_words(T value, Move move) {
   struct __llmperf_##mode { \
     unsigned mask; \
     int lane, limits; \
-    __INLINE int operator()(int x) { return __nvvm_shfl_sync_##mode##_i32(mask, x, lane, limits); } \
+    __INLINE int operator()(int x) { \
+      return __nvvm_shfl_sync_##mode##_i32(mask, x, lane, limits); \
+    } \
   }; \
   template <class T> __INLINE T name##_sync(unsigned mask, T x, int lane, int width = 32) { \
     int limits = (32 - width) << 8 | bound; \
-    if constexpr (__is_same(T, float)) return __nvvm_shfl_sync_##mode##_f32(mask, x, lane, limits); \
+    if constexpr (__is_same(T, float)) \
+      return __nvvm_shfl_sync_##mode##_f32(mask, x, lane, limits); \
     else return __llmperf::by_words(x, __llmperf_##mode{mask, lane, limits}); \
   } \
   template <class T> __INLINE T name(T x, int lane, int width = 32) { \
@@ -35,14 +38,17 @@ __SHUFFLE(__shfl_down, down, 31)
 __SHUFFLE(__shfl_xor, bfly, 31)
 
 #define __VOTE(T, name) \
-  __LAZY T __##name##_sync(unsigned mask, int vote) { return __nvvm_vote_##name##_sync(mask, vote); } \
+  __LAZY T __##name##_sync(unsigned mask, int vote) { \
+    return __nvvm_vote_##name##_sync(mask, vote); \
+  } \
   __LAZY T __##name(int vote) { return __nvvm_vote_##name##_sync(~0u, vote); }
 __VOTE(unsigned, ballot) __VOTE(int, any) __VOTE(int, all) __VOTE(int, uni)
 __LAZY unsigned __activemask() { return __nvvm_activemask(); }
 
 template <class T> __INLINE unsigned __match_any_sync(unsigned mask, T x) {
   if constexpr (sizeof(T) == 8) return __nvvm_match_any_sync_i64(mask, __builtin_bit_cast(long, x));
-  else if constexpr (sizeof(T) == 4) return __nvvm_match_any_sync_i32(mask, __builtin_bit_cast(int, x));
+  else if constexpr (sizeof(T) == 4)
+    return __nvvm_match_any_sync_i32(mask, __builtin_bit_cast(int, x));
   else return __nvvm_match_any_sync_i32(mask, x);
 }
 template <class T> __INLINE unsigned __match_all_sync(unsigned mask, T x, int *same) {
