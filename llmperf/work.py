@@ -39,7 +39,7 @@ class Counts:
     local_atomics: int = 0
     barriers: int = 0
     loop_trips: int = 0
-    carried_operations: int = 0  # that a trip of a loop must wait for, from the trip before
+    carried: dict[str, int] = field(default_factory=dict)  # steps that wait for the trip before
     # For each warp.
     instructions: dict[str, int] = field(default_factory=dict)  # by pipe
     global_requests: int = 0

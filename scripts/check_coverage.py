@@ -63,7 +63,7 @@ def request_of(row: pd.Series, checkout: Path) -> dict:
         "lsize": list(row.lsize),
         "args": json.loads(row.args) if isinstance(row.args, str) else None,
         "kernel": row.symbol,
-        "defines": json.loads(row.defines),
+        "defines": json.loads(row.defines) | ({"__USE_FAST_MATH__": 1} if row.fast_math else {}),
         "include_dirs": [
             d for d in (files[0].parent, *(checkout / d for d in row.include_dirs)) if d.is_dir()
         ],
@@ -86,7 +86,7 @@ def check_hecbench(options: argparse.Namespace) -> None:
         except llmperf.LlmperfError as error:
             reason = _reason(error)
         results.append((flops, reason, time.perf_counter() - began))
-    rows[["counted", "reason", "seconds"]] = results
+    rows = rows.join(pd.DataFrame(results, rows.index, ["counted", "reason", "seconds"]))
     _report("Kernels", list(rows.groupby(["program", "symbol"]).reason.max()))
     print(f"The slowest launch took {rows.seconds.max():.1f} s.")
     measured = rows.flops_fp32 + rows.flops_fp64

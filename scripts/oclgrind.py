@@ -20,7 +20,7 @@ from llmperf.corpus.launches import arrange
 
 TOLERANCE = 0.02
 # It simulates a few million instructions a second.
-_MAX_INSTRUCTIONS, _MAX_BUFFER_BYTES, _TIMEOUT_S = 3e7, 1 << 28, 120
+_MAX_INSTRUCTIONS, _MAX_BUFFER_BYTES, _TIMEOUT_S = 3e7, 1 << 28, 30
 _PLAIN = re.compile(r"^ *(\d+) - (load|store) global \((\d+) bytes\)", re.MULTILINE)
 _CALL = re.compile(r"^ *(\d+) - call _Z\d+v(load|store)(a?_half)?(\d*)\w*?AS1K?(\w+)", re.MULTILINE)
 _UNSIZED = re.compile(r"call (llvm\.mem(cpy|move|set)\S*p1|\w*async_work_group)")

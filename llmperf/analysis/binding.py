@@ -26,6 +26,8 @@ def _refuse(parameter: Parameter, given: Any, wanted: str) -> LaunchError:
 
 def _scalar(parameter: Parameter, given: Any) -> int | float:
     field = parameter.fields[0]
+    if isinstance(given, bytes) or (isinstance(given, Mapping) and "raw" in given):
+        given = np.frombuffer(_packed(parameter, given), field.dtype, 1)
     if isinstance(given, np.ndarray | np.generic) and given.size == 1:
         given = given.item()
     if not field.is_integer:

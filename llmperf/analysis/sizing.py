@@ -61,7 +61,7 @@ def _merged(parameter: Parameter, given: Argument | None, made: Buffer) -> Buffe
     if not isinstance(given, Buffer):
         return made
     if given.data is None:
-        return replace(made, size_bytes=given.size_bytes)
+        return replace(made, size_bytes=given.size_bytes, is_null=given.is_null)
     # Real offsets are summed up by their mean rise, which is the mean trips of their loop.
     rise = (given.high - given.low) * parameter.size_bytes / given.size_bytes
     return replace(given, read=made.read, step=made.step and max(1, math.ceil(rise)))
@@ -178,7 +178,7 @@ def complete(
         if 0 < 2 * buffer.size_bytes < count * parameter.size_bytes:
             short.append((parameter.name, count * parameter.size_bytes))
         arguments[position] = replace(
-            buffer, size_bytes=buffer.size_bytes or count * parameter.size_bytes
+            buffer, size_bytes=buffer.size_bytes or count * parameter.size_bytes * (not buffer.is_null)
         )
 
     typical = outline.evaluate(launch, scalars, load, typical=True)

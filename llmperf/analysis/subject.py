@@ -3,13 +3,13 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from llmperf.analysis import cache
+from llmperf import cache
 from llmperf.analysis.compiler import CompileError, package_folder
 from llmperf.analysis.counting.counter import Counter
 from llmperf.analysis.cuda.frontend import CudaKernel, compile_cuda, looks_like_cuda
@@ -22,12 +22,16 @@ from llmperf.analysis.ir.reader import Unsupported
 from llmperf.analysis.opencl_ir import BODY_PREFIX, compile_opencl
 from llmperf.analysis.outline import Outline
 from llmperf.analysis.scalars import slots
-from llmperf.analysis.unit import Kernel
+from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
 from llmperf.arguments import Parameter
 from llmperf.core import Program, checked_defines
 from llmperf.errors import SourceError, first_line
+from llmperf.files import read_text
 
 _KEPT_SUBJECTS = 32
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
+# The macros by which nvcc and OpenCL say that fast math is on. Users turn it on by defining one.
+_FAST_MATH = {"__USE_FAST_MATH__", "__FAST_RELAXED_MATH__"}
 # What goes wrong when IR has a form that the analysis does not expect.
 _SURPRISES = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -60,6 +64,7 @@ class Compilable:
     text: str  # OpenCL C, or for CUDA the IR
     options: str = ""
     symbol: str = ""  # for CUDA
+    fast_math: bool = False
 
     def counter(self) -> Counter:
         ir = self.text if self.symbol else compile_opencl(self.text, self.options)
@@ -70,7 +75,7 @@ class Compilable:
             symbol = next((s for n in names for s in (n, f'"{n}"') if module.defines(s)), None)
             if symbol is None:
                 raise Unsupported("the compiler made no code for it")
-            return Counter(Code(module, symbol))
+            return Counter(Code(module, symbol), self.fast_math)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +87,8 @@ class Subject:
 
     @classmethod
     def of_opencl(cls, program: Program, kernel: Kernel) -> "Subject":
-        return cls(kernel, "opencl", Compilable(kernel.name, program.text, program.options))
+        fast_math = bool(_FAST_MATH & program.defines.keys())
+        return cls(kernel, "opencl", Compilable(kernel.name, program.text, program.options, "", fast_math))
 
     @cached_property
     def counter(self) -> Counter:
@@ -109,10 +115,12 @@ def _compiled_cuda(
     return found
 
 
-def _cuda_subject(found: CudaKernel) -> Subject:
-    compilable = Compilable(found.name, found.ir, symbol=found.symbol)
+def _cuda_subject(found: CudaKernel, fast_math: bool) -> Subject:
+    compilable = Compilable(found.name, found.ir, symbol=found.symbol, fast_math=fast_math)
     counter = compilable.counter()
-    asked = (i.detail for i in counter.code.instructions if i.op == "id")
+    asked = [i.detail for i in counter.code.instructions if i.op == "id"]
+    # Libraries number a block's threads in three dimensions, whatever the launch.
+    asked = [own for own in asked if own[0] == "group_id" or own[1] < 2]
     kernel = Kernel(
         name=found.name,
         parameters=found.parameters,
@@ -130,9 +138,24 @@ def _cuda_subject(found: CudaKernel) -> Subject:
     return subject
 
 
-def language_of(source: str, language: Any) -> str:
+def _with_headers(source: str, folders: tuple[str, ...]) -> str:
+    """Roughly, and only to tell the language of a file whose kernels are all in its headers."""
+    texts, seen, room = [(source, Path())], set(), MAX_SOURCE_BYTES
+    for text, own in texts:
+        for name in _INCLUDE.findall(text):
+            paths = (Path(folder, name) for folder in (*([own] if seen else []), *folders))
+            with suppress(OSError, SourceError):
+                if (path := next(filter(Path.is_file, paths), None)) and path.resolve() not in seen:
+                    seen.add(path.resolve())
+                    texts.append((read_text(path, room, SourceError), path.parent))
+                    room -= len(texts[-1][0])
+    return "\n".join(text for text, _ in texts)
+
+
+def language_of(source: str, language: Any, folders: tuple[str, ...] = ()) -> str:
     if language is None:
-        return "cuda" if looks_like_cuda(source) else "opencl"
+        is_cuda = looks_like_cuda(source) or looks_like_cuda(_with_headers(source, folders))
+        return "cuda" if is_cuda else "opencl"
     if not re.fullmatch("opencl|cuda", str(language).lower()):
         raise SourceError(f"language is {language!r}: give 'opencl' or 'cuda', or leave it out.")
     return str(language).lower()
@@ -150,9 +173,10 @@ def prepare(
     with _lock:
         subject, files, stamps = _kept.pop(key, (None, (), None))
     if subject is None or stamps != stamps_of(files):
-        if language_of(source, language) == "cuda":
+        if language_of(source, language, folders) == "cuda":
             found = _compiled_cuda(source, name, defines, folders)
-            subject, files = _cuda_subject(found), (*found.headers, *folders)
+            subject = _cuda_subject(found, bool(_FAST_MATH & defines.keys()))
+            files = (*found.headers, *folders)
         else:
             unit = parse(source, defines, folders)
             subject, files = Subject.of_opencl(unit.program, unit.select(name)), unit.headers

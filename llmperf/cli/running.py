@@ -9,9 +9,11 @@ from llmperf.core import counted
 from llmperf.data.collection import check_device, remaining, run_plan, summarize
 from llmperf.data.store import SUPERSEDED, Store
 from llmperf.data.superseding import superseded
+from llmperf.device_profile import Profile
 from llmperf.errors import DataError
 from llmperf.files import locked
 from llmperf.harness.bench import Bench
+from llmperf.harness.microbenchmarks import profile_of
 from llmperf.harness.plan import FILE, Plan
 
 _FAILURES_SHOWN = 12
@@ -57,6 +59,9 @@ def run_and_report(
         plan.write(out / FILE)
         if count := store.set_aside(superseded(plan, out, failures_too=timing.retry)):
             note(f"Moved {counted(count, 'outdated row')} to {out / SUPERSEDED}")
+        if plan.entries and Profile.read(out, bench.device) is None:
+            note("Running micro-benchmarks")
+            profile_of(bench).write(out)
         total, left = sum(len(entry.trials) for entry in plan.entries), remaining(plan, store)
         resumed = f", {total - left} of them done before" if left < total else ""
         note(

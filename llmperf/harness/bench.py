@@ -111,11 +111,22 @@ class Bench:
     def close(self) -> None:
         self._worker.close()
 
-    def busy_warning(self) -> str:
+    def query(self) -> dict[str, float]:
         self._revive()
-        sign, self._rival = self._rival, ""
+        try:
+            return self._worker.call({"do": "query"}, _BUILD_TIMEOUT_S)
+        except (WorkerDied, WorkerTimeout) as cause:
+            raise DeviceError(f"{self.device.slug} does not answer ({cause}): try again.") from None
+
+    def sign_of_rival(self) -> str:
+        """What shows that something else is using the device; empty if nothing does."""
+        self._revive()
         with suppress(WorkerDied, WorkerTimeout):
-            sign = sign or self._worker.call({"do": "busy"}, _BUILD_TIMEOUT_S)["reason"]
+            return self._rival or str(self._worker.call({"do": "busy"}, _BUILD_TIMEOUT_S)["reason"])
+        return ""
+
+    def busy_warning(self) -> str:
+        sign, self._rival = self.sign_of_rival(), ""
         self.was_busy = bool(sign)
         return sign and (
             f"{self.device.slug} seems busy ({sign}): stop other work on it, or the times will be "

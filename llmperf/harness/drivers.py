@@ -74,3 +74,8 @@ def describe(device: Any) -> Device:
         max_buffer_bytes=device.max_mem_alloc_size,
         max_constant_bytes=device.max_constant_buffer_size,
     )
+
+
+def query(device: Any) -> dict[str, float]:
+    """What the physical model can use, beyond a `Device`. A driver may say zero."""
+    return {"clock_mhz": device.max_clock_frequency, "cache_bytes": device.global_mem_cache_size}

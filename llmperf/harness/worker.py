@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from llmperf.arguments import Buffer
 from llmperf.errors import first_line
-from llmperf.harness.drivers import describe, find_devices
+from llmperf.harness.drivers import describe, find_devices, query
 from llmperf.harness.outcome import Failure, Status
 from llmperf.harness.plan import Target, Trial
 from llmperf.harness.probe import Probe
@@ -51,6 +51,8 @@ class _Server:
                     return {"devices": [asdict(describe(device)) for device in self._devices]}
                 case "open":
                     self._open(self._devices[request["index"]])
+                case "query":
+                    return query(self._queue.device)
                 case "busy":
                     return {"status": Status.OK, "reason": self._probe.busy()}
                 case "build":

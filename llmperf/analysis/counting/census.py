@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llmperf.analysis.counting.visits import WARPS, Visits
-from llmperf.analysis.facts.code import DATA
+from llmperf.analysis.facts.code import DATA, ERRATIC
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.running.lanes import Grid, Integers, Lanes
 from llmperf.analysis.running.machine import Machine
@@ -23,9 +23,9 @@ Floats = NDArray[np.float64]
 Start = Callable[[Program, Lanes, Visits], Machine]
 
 # Where in the interior the first groups lie, by the number of dimensions that matter.
-_INNER = ((), (0.28, 0.5, 0.77), (0.5,), ())
+_INNER = ((), (0.28, 0.5, 0.77), (0.5,), (0.5,))
 _FEW_LANES, _LANES_A_ROUND = 2**12, 2**14
-_MAX_ROUNDS, _PIECES = 8, 16
+_MAX_ROUNDS, _PIECES, _NOISY = 8, 16, 0.1
 # The doubt in a block's count that is left to stand. Made-up data deserves less care.
 _TOLERANCE, _TOLERANCE_ON_GUESSES = 0.002, 0.04
 
@@ -34,10 +34,10 @@ _TOLERANCE, _TOLERANCE_ON_GUESSES = 0.002, 0.04
 class Care:
     patience: int  # trips of a loop that are run one by one
     effort: int  # for one run, and for all the further ones together
-    lanes: int  # spread evenly over the launch, if the effort allows
+    lanes: int  # spread over a launch whose groups differ erratically, if the effort allows
 
 
-USUAL_CARE = Care(patience=128, effort=12_000, lanes=0)
+USUAL_CARE = Care(patience=128, effort=12_000, lanes=2**15)
 # The user's own data may have a few long rows that only a close look finds.
 CARE_FOR_DATA = Care(patience=1024, effort=150_000, lanes=2**19)
 
@@ -56,6 +56,15 @@ class Census:
 def _first_nodes(count: int, dimensions: int) -> list[int]:
     inner = (int(count * share) // 2 * 2 + i % 2 for i, share in enumerate(_INNER[dimensions]))
     return sorted({n for n in (0, 1, *inner, count - 2, count - 1) if 0 <= n < count})
+
+
+def _spread_nodes(count: int, wanted: int) -> list[int]:
+    """At an even step with no small factor, so as to fall on every phase of a periodic pattern."""
+    step = max(round(count / wanted), 1)
+    while step > 2 and math.gcd(step, 2 * 3 * 5 * 7) > 1:
+        step += 1
+    nodes = {0, 1, *range(step // 2, count, 1 if step == 2 else step), count - 2, count - 1}
+    return sorted(node for node in nodes if 0 <= node < count)
 
 
 def _weights(nodes: list[int], count: int) -> Floats:
@@ -122,15 +131,17 @@ class _Survey:
         groups = lanes / self._grid.width
         for i, d in enumerate(sorted(self.varying, key=self._grid.groups.__getitem__)):
             count = min(self._grid.groups[d], max(int(groups ** (1 / (len(self.varying) - i))), 1))
-            even = np.linspace(0, self._grid.groups[d] - 1, count).round().astype(np.int64)
-            self.nodes[d] = sorted({*self.nodes[d], *even.tolist()})
+            self.nodes[d] = _spread_nodes(self._grid.groups[d], count)
             groups /= count
 
-    def refine(self, tolerance: float) -> bool:
+    def refine(self, tolerance: float, is_spread: bool) -> bool:
         """Adds nodes in the gaps that are in doubt, and says whether there were any."""
         gaps = []
         for d in self.varying:
             counts = self.along(d)
+            # Where most neighbours differ, new nodes would only unbalance an even sample.
+            changes = (np.diff(counts, axis=0) != 0).mean(0)
+            counts = counts[:, changes < _NOISY] if len(counts) > _PIECES and is_spread else counts
             if (counts[1:-1] != counts[1:2]).any():
                 doubts = _doubts(self.nodes[d], counts, self.weights[d] @ counts)
                 gaps += [(doubt, d, i) for i, doubt in enumerate(doubts) if doubt > tolerance]
@@ -151,13 +162,14 @@ def take_census(program: Program, grid: Grid, start: Start, care: Care, costs: F
     survey = _Survey(program, grid, start, care)
     survey.run()
     budget = max(care.effort, 3 * survey.effort)
-    if care.lanes and survey.varying:
+    if survey.bits & ERRATIC and survey.varying:
         lanes = max(math.prod(map(len, survey.nodes)) * grid.width, _FEW_LANES)
-        survey.spread(min(care.lanes, lanes * budget / survey.effort))
+        most = care.lanes / (4 if survey.bits & DATA and care is USUAL_CARE else 1)
+        survey.spread(min(most, lanes * budget / survey.effort))
         survey.run()
     tolerance = _TOLERANCE_ON_GUESSES if survey.bits & DATA else _TOLERANCE
     for _ in range(_MAX_ROUNDS):
-        if survey.effort > budget or not survey.refine(tolerance):
+        if survey.effort > budget or not survey.refine(tolerance, bool(survey.bits & ERRATIC)):
             break
         survey.run()
     return _summed(survey, grid, costs)

@@ -65,16 +65,20 @@ def _from_bytes(raw: bytes, type_: Type) -> Value:
 
 
 class Counter:
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, fast_math: bool) -> None:
         self.code, flow = code, code.flow
         self.inductions = {loop: Induction(code, loop) for loop in flow.loops}
         self._requests = find_requests(code)
-        costs = find_costs(code, self._requests)
+        costs = find_costs(code, self._requests, fast_math)
         chains = Chains(code, costs, self._requests, self.inductions)
         for loop, path in chains.carried.items():
-            waits = path.operations + path.local_loads + path.global_loads
-            costs[loop.header.instructions[-1]].items["carried_operations"] += int(waits)
-        self._chains = np.array([chains.of_block[block][1:] for block in code.blocks])
+            waits = {
+                "carried.int": path.operations - path.float_operations,
+                "carried.float": path.float_operations,
+                "carried.load": path.local_loads + path.global_loads,
+            }
+            costs[loop.header.instructions[-1]].items.update(waits)
+        self._chains = np.array([chains.of_block[block][1:4] for block in code.blocks])
         self._ledger = Ledger(code, costs, self._requests)
         watched = {
             found

@@ -71,7 +71,7 @@ class Ledger:
         self._request_blocks = np.array([self.block_of[a] for a in self._requests], np.int64)
 
     def _named(self, row: list[float]) -> dict[str, Any]:
-        counts: dict[str, Any] = {"operations": {}, "instructions": {}}
+        counts: dict[str, Any] = {"operations": {}, "instructions": {}, "carried": {}}
         for (name, _, key), count in zip(self._columns, row, strict=True):
             if count >= 0.5:
                 (counts[name] if key else counts)[key or name] = round(count)

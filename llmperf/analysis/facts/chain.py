@@ -21,6 +21,7 @@ class Path(NamedTuple):
     operations: float = 0
     local_loads: float = 0
     global_loads: float = 0
+    float_operations: float = 0  # among the operations
 
     def plus(self, other: "Path", times: float = 1) -> "Path":
         return Path(*(a + b * times for a, b in zip(self, other, strict=True)))
@@ -49,7 +50,7 @@ class Chains:
         space = self._requests[found].space if found in self._requests else ""
         if found.op == "store" or space in ("", "register"):
             depth = self._costs[found].depth
-            return Path(depth * _OPERATION, depth)
+            return Path(depth * _OPERATION, depth, float_operations=depth * (found.type.scalar.kind == "float"))
         is_far = space in ("global", "image")
         return Path(_GLOBAL_LOAD, global_loads=1) if is_far else Path(_LOCAL_LOAD, local_loads=1)
 

@@ -8,13 +8,16 @@ from llmperf.analysis.facts.regions import ACCESSES, Regions
 from llmperf.analysis.ir.flatten import flatten
 from llmperf.analysis.ir.flow import Flow, Loop
 from llmperf.analysis.ir.module import Module
-from llmperf.analysis.ir.nodes import Block, Instruction, Operand
+from llmperf.analysis.ir.nodes import BOOL, Block, Instruction, Operand
 
 # The bits of a dependence. The first three are the group's id in each dimension.
 GROUP, LANE, DATA = 7, 8, 16
 WRAPS = 32  # passed through a division, mask or table, so that a steady rise may not go on
 ORDER = 64  # the result of an atomic
-_FIRST_LOOP = 128
+ERRATIC = 128  # may change between groups in ways that their neighbours do not show
+_FIRST_LOOP = 256
+_ERRATIC = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "lshr", "ashr", "call", "load"}
+_MONOTONE = ("min", "max", "umin", "umax", "mul24", "mad24", "clamp", "fma", "convert")
 _WRAPPING = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "select", "call", "load", "lshr"}
 _ID_BITS = {"local_id": LANE, "local_rank": LANE, "lane": LANE, "warp": LANE, "rank": GROUP | LANE}
 
@@ -22,6 +25,14 @@ _ID_BITS = {"local_id": LANE, "local_rank": LANE, "lane": LANE, "warp": LANE, "r
 def condition(block: Block) -> Operand | None:
     last = block.instructions[-1]
     return last.args[0] if last.op in ("br", "switch") and last.args else None
+
+
+def _is_erratic(found: Instruction, bits: int) -> bool:
+    if found.op in ("icmp", "fcmp"):  # a diagonal, or a curve
+        return (bits & GROUP).bit_count() > 1
+    is_widening = found.op == "and" and found.args[1].value == 0xFFFFFFFF
+    is_exact = found.detail is True or found.detail in _MONOTONE
+    return found.op in _ERRATIC and found.type != BOOL and not (is_widening or is_exact)
 
 
 class Code:
@@ -105,6 +116,8 @@ class Code:
                     new |= self.depends(operand)
                 if new == WRAPS:  # a constant of the launch
                     new = 0
+                if new & GROUP and _is_erratic(found, new):
+                    new |= ERRATIC
                 new |= self.deciding(controls)
                 for index in self.regions.of(found.args[0]) if found.op == "load" else ():
                     new |= self._stored_bits[index]

@@ -29,10 +29,26 @@ _SIMPLE: dict[str, tuple[str, ...]] = {
     "cross": ("mul", "fma"),
     "smoothstep": ("add", "add", "div", "fma", "mul", "mul"),
 }
+# The kinds of operation that functions are counted as. The rest are "function".
+_FAMILIES = {
+    "mul": "i(div|rem)_const",
+    "other": "floor|ceil|trunc|rint|round|fdim|ldexp|frexp|modf",
+    "div": "(fast_|ftz_)?(div|rcp|div_const|idiv|irem)",
+    "sqrt": "(fast_)?r?sqrt",
+    "fast": "fast_.*",
+    "exp": "exp(2|10|m1)?|tanh",
+    "log": "log(2|10|1p)?",
+    "pow": "powi?",
+    "trig": "(sin|cos|tan|sincos)(pi)?",
+}
+_FLUSHING = {"div_const": "mul", "div": "ftz_div", "rcp": "ftz_rcp"}
+_HAVE_FAST_FORMS = {"div", "div_const", "rcp", "sqrt", "exp", "exp10", "log", "log2", "log10"}
+_HAVE_FAST_FORMS |= {"pow", "sin", "cos", "tan", "sincos", "tanh"}
+# What is left of a power without its logarithm.
+_POWER_OF_FIXED_BASE = 0.4
 _GEOMETRIC = ("dot", "length", "distance", "normalize")
 _MULTIPLYING = ("mul", "mul24", "umul24", "mad24", "mul_hi", "umul_hi", "mad_hi")
-# A product that more sums than this use is computed once, and not fused into each.
-_MAX_FUSIONS = 4
+_FUSED_INTO = {"fmul": ("fadd", "fsub"), "mul": ("add", "sub"), "shl": ("add", "gep")}
 
 
 @dataclass
@@ -42,6 +58,7 @@ class Cost:
     items: Counter[str] = field(default_factory=Counter)
     warps: Counter[str] = field(default_factory=Counter)
     depth: float = 0  # dependent instructions from its operands to its result
+    fast_math: bool = False
 
     def issue(self, pipe: str, count: float = 1) -> None:
         self.warps[f"instructions.{pipe}"] += count  # type: ignore[assignment]
@@ -50,6 +67,8 @@ class Cost:
         """`kind` is a basic operation or a function's name."""
         bits = type_.scalar.bits
         precision = f"fp{bits}" if type_.scalar.kind == "float" else "int"
+        if self.fast_math and bits != 64 and kind in _HAVE_FAST_FORMS:
+            kind = _FLUSHING.get(kind, f"fast_{kind}")
         if kind in ("add", "mul", "fma", "other"):
             self.items[f"operations.{precision}_{kind}"] += count
             self.items[f"{precision}_flops"] += (
@@ -59,21 +78,19 @@ class Cost:
             self.depth += 1
             return
         own = expansion(kind, bits)
-        is_division = any(word in kind for word in ("div", "rem", "rcp"))
-        is_root = "sqrt" in kind
-        is_light = (
-            own.flops32 + own.flops64 < 2
-            and own.depth <= 3
-            and "fast" not in kind
-            and "exp" not in kind
-        )
-        name = "div" if is_division else "sqrt" if is_root else "other" if is_light else "function"
-        self.items[f"operations.{precision}_{name}"] += count
+        family = next((name for name, pattern in _FAMILIES.items() if re.fullmatch(pattern, kind)), "function")
+        self.items[f"operations.{precision}_{family}"] += count
         self.items.update(fp32_flops=own.flops32 * count, fp64_flops=own.flops64 * count)
         pipes = {"fp32": own.fp32, "fp64": own.fp64, "special": own.special, "int": own.other}
         for pipe, instructions in pipes.items():
             self.issue(pipe, instructions * count)
         self.depth += own.depth
+
+    def shorten(self, share: float) -> None:
+        """The same operations, in fewer instructions."""
+        for counts in (self.items, self.warps):
+            for name in (name for name in counts if not name.startswith("operations.")):
+                counts[name] = round(counts[name] * share)
 
     def convert(self, source: Type, target: Type, count: int) -> None:
         floats = [type_.scalar.bits for type_ in (source, target) if type_.scalar.kind == "float"]
@@ -93,17 +110,16 @@ def _fusions(code: Code) -> tuple[set[Instruction], set[Instruction]]:
     """The sums that take a product in, and the products that need no instruction of their own."""
     sums: set[Instruction] = set()
     products: set[Instruction] = set()
-    for found in code.instructions:
-        wanted = {"fmul": ("fadd", "fsub"), "mul": ("add", "sub"), "shl": ("add", "gep")}.get(
-            found.op
-        )
-        users = code.users[found.name] if wanted else []
-        if not wanted or len(set(users)) != len(users) or not 0 < len(users) <= _MAX_FUSIONS:
-            continue
-        block = code.block_of[found]
-        if all(u.op in wanted and u not in sums and code.block_of[u] is block for u in users):
+    candidates = [found for found in code.instructions if found.op in _FUSED_INTO]
+    for found in sorted(candidates, key=lambda product: len(code.users[product.name])):
+        users, block = code.users[found.name], code.block_of[found]
+        near = (user for user in users if code.block_of[user] is block and user not in sums)
+        free = {user for user in near if user.op in _FUSED_INTO[found.op]}
+        if len(free) == len(users):
             products.add(found)
-            sums.update(users if found.op != "shl" else ())
+        # A float product is fused wherever it can be, even if it is also needed by itself.
+        if found.op == "fmul" or (found.op == "mul" and found in products):
+            sums |= free
     return sums, products
 
 
@@ -123,6 +139,8 @@ def _access(cost: Cost, found: Instruction, request: Request) -> None:
         return
     if found.op == "atomic":
         cost.items[f"{'local' if space == 'local' else 'global'}_atomics"] += 1
+        if space == "local" and found.type.kind == "float":  # a loop round a compare-and-swap
+            cost.operate("add", found.type, 1)
     elif space in ("global", "local"):
         cost.items[f"{space}_{found.op}_bytes"] += size
     else:
@@ -181,8 +199,8 @@ def _division(found: Instruction) -> str:
     return "other" if is_shift else f"i{found.op[1:]}" + "_const" * bool(divisor)
 
 
-def _cost(found: Instruction, is_fused: bool) -> Cost:
-    cost, op, type_ = Cost(), found.op, found.type
+def _cost(found: Instruction, is_fused: bool, fast_math: bool) -> Cost:
+    cost, op, type_ = Cost(fast_math=fast_math), found.op, found.type
     if op in ("br", "switch", "barrier"):
         cost.issue("control", op == "barrier" or len(found.args[:4]))
         cost.items["barriers"] += op == "barrier"
@@ -210,14 +228,39 @@ def _cost(found: Instruction, is_fused: bool) -> Cost:
     return cost
 
 
-def find_costs(code: Code, requests: dict[Instruction, Request]) -> dict[Instruction, Cost]:
+def _is_stored_sign(code: Code, found: Instruction) -> bool:
+    """A change of sign is free as part of other arithmetic, and else is an addition."""
+    is_sign = found.op == "fneg" or (found.detail == "abs" and found.type.scalar.kind == "float")
+    return is_sign and any(user.op == "store" for user in code.users[found.name])
+
+
+def _has_fixed_base(code: Code, found: Instruction) -> bool:
+    """Whether it is a power whose logarithm the compiler takes once, or before the loop."""
+    if found.op != "call" or found.detail not in ("pow", "powi"):
+        return False
+    source, loop = code.source(found.args[0]), code.flow.loop_of[code.block_of[found].label]
+    is_outside = not source or code.block_of[source].label not in loop.labels
+    return not found.args[0].name or (loop.parent is not None and is_outside)
+
+
+def find_costs(code: Code, requests: dict[Instruction, Request], fast_math: bool) -> dict[Instruction, Cost]:
     sums, products = _fusions(code)
     costs = {}
+    folded: set[str] = set()  # functions of constants, which a GPU's compiler works out
     for found in code.instructions:
-        if found in requests:
+        is_pure = found.name and found.args and found.op not in ("phi", "load", "atomic")
+        is_pure = is_pure and not (found.op == "call" and is_collective(found.detail))
+        if is_pure and all(arg.name is None or arg.name in folded for arg in found.args):
+            folded.add(found.name)
+            costs[found] = Cost()
+        elif found in requests:
             _access(costs.setdefault(found, Cost()), found, requests[found])
+        elif _is_stored_sign(code, found):
+            costs.setdefault(found, Cost()).operate("add", found.type, found.type.count)
         else:
-            costs[found] = Cost() if found in products else _cost(found, found in sums)
+            costs[found] = Cost() if found in products else _cost(found, found in sums, fast_math)
+        if _has_fixed_base(code, found):
+            costs[found].shorten(_POWER_OF_FIXED_BASE)
     for loop in code.flow.loops:
         costs[loop.header.instructions[-1]].items["loop_trips"] += 1
     return costs

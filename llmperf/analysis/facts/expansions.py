@@ -98,6 +98,8 @@ _PRECISE: dict[str, tuple[_Row, _Row]] = {
 _FAST: dict[str, _Row] = {
     "fast_div": (2, 0, 4, 0, 1, 0, 4),
     "fast_rcp": (1, 0, 3, 0, 1, 1, 3),
+    "ftz_div": (1, 0, 1, 0, 1, 0, 2),  # under fast math, which has no denormals to scale
+    "ftz_rcp": (0, 0, 0, 0, 1, 0, 1),
     "fast_sqrt": (0, 0, 1, 0, 1, 0, 1),
     "fast_rsqrt": (0, 0, 1, 0, 1, 0, 1),
     "fast_exp": (1, 0, 2, 0, 1, 0, 2),

@@ -95,7 +95,7 @@ class Induction:
             # The compiler may repeat `i + 1` on each way round the loop.
             sources = [self._code.source(operand) for operand in merge.args]
             forms = {(s.op, *s.args, s.detail) if s and s.op in _SUMS else None for s in sources}
-            value = merge.args[0] if len(forms) == 1 else value
+            value = merge.args[0] if len(forms) == 1 and None not in forms else value
         link = value
         for _ in range(_MAX_CHAIN):
             found = self._code.source(link)

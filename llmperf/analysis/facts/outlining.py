@@ -159,7 +159,7 @@ class _Outliner:
             entry = next(arg for arg in phi.args if arg != induction.carried(phi))
             starts[phi] = self.value(entry, scope)
             steps[phi] = self.value(counter.following, _Scope([], {phi.name: self._constant(0)}))
-            last = counter.steps[-1]
+            last = counter.steps[-1] if counter.steps else phi
             amount = last.detail[0] if last.op == "gep" else last.args[-1].value
             rising[phi] = last.op != "sub" and not (isinstance(amount, int) and amount < 0)
         trips, limits = self._unknown, {}

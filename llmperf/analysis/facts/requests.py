@@ -28,10 +28,16 @@ def _split(code: Code, address: Operand) -> tuple[tuple[object, ...], int]:
     return (address.value, *parts), offset
 
 
-def _size(found: Instruction, space: str) -> int:
+def _sizes(code: Code, found: Instruction, space: str) -> tuple[int, int]:
+    """Asked for, and requested. A vector of three is read with its padding."""
     if space == "image":
-        return int(found.detail)
-    return (found.type if found.op == "load" else found.args[1].type).stored_bytes
+        return found.detail, found.detail
+    if found.op == "load":
+        size = found.type.size if found.detail >= found.type.size else found.type.stored_bytes
+        return size, size
+    stored, source = found.args[1].type, code.source(found.args[1])
+    is_padded = source and source.op == "shufflevector" and source.args[0].type.count == 3
+    return stored.stored_bytes * 3 // 4 if is_padded and stored.count == 4 else stored.stored_bytes, stored.stored_bytes
 
 
 def _indexed_arrays(code: Code) -> set[int]:
@@ -69,8 +75,8 @@ def find_requests(code: Code) -> dict[Instruction, Request]:
         space = code.space[found]
         if space in ("private", "argument") and not code.regions.of(found.args[0]) & indexed:
             space = "register"
-        size = max(_size(found, space), 1)
-        requests[found] = Request("constant" if space == "argument" else space, size, size)
+        size, width = _sizes(code, found, space)
+        requests[found] = Request("constant" if space == "argument" else space, size or 1, width or 1)
     for block in code.blocks:
         plain = [found for found in block.instructions if found.op in ("load", "store")]
         _merge(code, [a for a in plain if requests[a].space in ("global", "local")], requests)

@@ -155,9 +155,11 @@ def _pixel(out: Builder, image: Operand, coordinates: list[Operand], size: int) 
 
 
 def _image_access(out: Builder, name: str, call: Instruction) -> Operand:
-    if name == "__llmperf_texture":
+    if name.startswith("__llmperf"):
         size = call.args[1].value if isinstance(call.args[1].value, int) else _PIXEL_BYTES
-        address = _pixel(out, call.args[0], call.args[2:], size)
+        address = _pixel(out, call.args[0], call.args[2:5], size)
+        if name != "__llmperf_texture":
+            return out.emit("store", VOID, address, call.args[-1], detail=size)
         return out.emit("load", F32, address, detail=size)
     where = next(arg for arg in call.args[1:] if arg.type.kind != "ptr")
     address = _pixel(out, call.args[0], [where], _PIXEL_BYTES)
@@ -239,7 +241,7 @@ def lower_call(out: Builder, call: Instruction, align: int) -> Operand | None:
         return out.emit("load", call.type, args[0], detail=call.type.size)
     if re.match(r"atom(ic)?_", name) and args and args[0].type.kind == "ptr":
         return _atomic(out, name, call)
-    if re.match(r"(read|write)_image|__llmperf_texture", name):
+    if re.match(r"(read|write)_image|__llmperf_(texture|surface)", name):
         return _image_access(out, name, call)
     if name in ("to_global", "to_local", "__to_global", "__to_local", "expect", "threadlocal"):
         return args[0]

@@ -21,9 +21,9 @@ _LOCK_WAIT_S = 2.0
 
 @cache
 def _release() -> bytes:
-    """Changes with the analysis itself, so that no result of other code is ever read."""
+    """Changes with the package itself, so that no result of other code is ever read."""
     package = Path(__file__).parent
-    files = [*package.rglob("*.py"), *package.rglob("*.h"), package.parent / "work.py"]
+    files = [*package.rglob("*.py"), *package.rglob("*.h"), *package.rglob("*.cl")]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).digest()
 
 
