@@ -35,7 +35,7 @@ def predict(
     `gsize` and `lsize` count work-items, in one to three dimensions. `args` is a list in
     signature order or a dict by name: numbers, NumPy arrays, `{"bytes": n}` for a buffer, `bytes`
     for a struct. What is left out is inferred, and the result's `warnings` say what was assumed.
-    `model` is a folder that `python -m llmperf.finetune` wrote.
+    `model` is "fast", or a folder that `python -m llmperf.finetune` wrote.
     """
     request = dict(locals())
     (result,) = predict_many([request | {"model": None}], model=model)

@@ -73,6 +73,7 @@ def to_json(argument: Argument | None, *, contents: bool = False) -> Any:
     if not isinstance(argument, Buffer):
         return argument
     fill = {"low": argument.low, "high": argument.high, "step": argument.step}
+    fill |= {"null": True} if argument.is_null else {}
     return {"bytes": argument.size_bytes} | ({**fill, "read": argument.read} if contents else {})
 
 
@@ -86,7 +87,9 @@ def from_json(record: Any) -> Argument:
     fill: dict[str, Any] = {
         key: int(record[key]) for key in ("low", "high", "step") if key in record
     }
-    return Buffer(int(record["bytes"]), read=bool(record.get("read", True)), **fill)
+    return Buffer(
+        int(record["bytes"]), read=bool(record.get("read", True)), is_null="null" in record, **fill
+    )
 
 
 def buffer_bytes(

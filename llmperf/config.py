@@ -84,6 +84,7 @@ class TrainConfig:
     precision: str = _setting(
         "auto", "bf16 where the hardware has it, if auto", _one_of("auto", "fp32", "bf16")
     )
+    text_only: bool = _setting(False, "learn from the text alone, with no fast model")
     cpu: bool = _setting(False, "train on the CPU even if there is a CUDA device")
 
 

@@ -23,7 +23,9 @@ class Profile:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Profile":
-        queries, costs = ({k: float(v) for k, v in record[part].items()} for part in ("queries", "costs_ns"))
+        queries, costs = (
+            {k: float(v) for k, v in record[part].items()} for part in ("queries", "costs_ns")
+        )
         if not all(0 < cost < math.inf for cost in costs.values()):
             raise ValueError("a cost is not above zero")
         return cls(Device.from_json(record["device"]), queries, costs)

@@ -28,7 +28,9 @@ def _evaluate(config: Config, as_json: bool) -> None:
     from llmperf.report.plots import plot_predictions
     from llmperf.report.tables import launches_table, scores_table
 
-    examples = select(load_examples(dataset, card.device), card, config.split)
+    examples = select(
+        load_examples(dataset, card.device, with_work=bool(card.counted)), card, config.split
+    )
     with enough_memory():
         result = evaluate(read_network(folder, card), card, examples, config.split)
     if config.out:

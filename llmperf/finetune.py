@@ -68,11 +68,18 @@ def _finetune(config: Config, as_json: bool) -> None:
     from llmperf.model.run import Run
     from llmperf.report.tables import scores_table
 
+    note(
+        "Reading the rows"
+        if config.train.text_only
+        else "Analysing the rows, and fitting the fast model"
+    )
     job = Run.prepare(config, dataset, device)
     for part, rows in job.parts.items():
         note(
             f"{part}: {counted(len({row.family for row in rows}), 'family')}, {len(rows)} launches"
         )
+    if not job.fast and not config.train.text_only:
+        note("warning: no training row could be analysed, so the model learns from the text alone.")
     if not job.parts["validation"]:
         note("warning: no family is held out, so nothing shows how the model does on new kernels.")
     with locked(out):
@@ -91,7 +98,7 @@ if __name__ == "__main__":
     run(
         Command(
             "finetune",
-            "Fine-tune a language model with LoRA to predict a data set's times.\n"
+            "Fit the fast model to a data set's times, and a language model to what it leaves.\n"
             "After a stop, the same command goes on. model= also takes a hub name or a folder.",
             _SECTIONS,
             ("dataset=my_data out=my_model model=smollm2-360m", "--multirun seed=0,1,2"),

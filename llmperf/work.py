@@ -34,7 +34,8 @@ class Counts:
     fp64_flops: int = 0
     tensor_flops: int = 0
     operations: dict[str, int] = field(default_factory=dict)  # by precision and kind: fp32_fma
-    packed_operations: int = 0  # of those, the ones after the first component of a vector's
+    packed: dict[str, int] = field(default_factory=dict)  # those after a vector's first component
+    unrolled_operations: int = 0  # those in loops that the compiler wrote out in full
     global_atomics: int = 0
     local_atomics: int = 0
     barriers: int = 0
@@ -49,6 +50,7 @@ class Counts:
     local_requests: int = 0
     local_passes: int = 0  # through the banks
     bank_conflicts: int = 0  # the passes that conflicts add
+    irregular_requests: int = 0  # whose addresses do not simply follow the first id
     atomic_requests: int = 0
     atomic_turns: int = 0  # a request takes a turn for each of the lanes that share an address
 

@@ -5,19 +5,18 @@ python scripts/check_coverage.py hecbench FOLDER_OF_TIMINGS CHECKOUT_OF_HECBENCH
 """
 
 import argparse
-import json
 import re
 import time
 from collections import Counter
 from itertools import islice
 from pathlib import Path
 
+import hecbench
 import pandas as pd
 import scraped
 
 import llmperf
 from llmperf.analysis.frontend import parse
-from llmperf.files import read_text
 
 GSIZES = ((1 << 20,), (1024, 1024), (128, 128, 64))
 FLOPS_TOLERANCE = 0.1
@@ -55,33 +54,14 @@ def check_scraped(options: argparse.Namespace) -> None:
     print(f"The slowest took {slowest_s:.1f} s.")
 
 
-def request_of(row: pd.Series, checkout: Path) -> dict:
-    files = [checkout / file for file in row.files]
-    return {
-        "kernel_src": "\n".join(read_text(file, 1 << 26, llmperf.LlmperfError) for file in files),
-        "gsize": list(row.gsize),
-        "lsize": list(row.lsize),
-        "args": json.loads(row.args) if isinstance(row.args, str) else None,
-        "kernel": row.symbol,
-        "defines": json.loads(row.defines) | ({"__USE_FAST_MATH__": 1} if row.fast_math else {}),
-        "include_dirs": [
-            d for d in (files[0].parent, *(checkout / d for d in row.include_dirs)) if d.is_dir()
-        ],
-        "local_bytes": 0 if pd.isna(row.local_bytes) else int(row.local_bytes),
-    }
-
-
 def check_hecbench(options: argparse.Namespace) -> None:
-    rows = pd.read_parquet(options.timings / "hecbench.parquet").sort_values(["program", "symbol"])
-    rows = rows.merge(
-        pd.read_csv(options.timings / "splits.csv")[["family", "split"]].drop_duplicates()
-    )
+    rows = hecbench.rows_of(options.timings)
     rows = rows[rows.split.isin(options.split or rows.split)]
     results = []
     for _, row in rows.iterrows():
         began, flops, reason = time.perf_counter(), float("nan"), ""
         try:
-            work = llmperf.analyze(**request_of(row, options.checkout))
+            work = llmperf.analyze(**hecbench.request_of(row, options.checkout))
             flops = work.fp32_flops + work.fp64_flops  # the counter for halves is unreliable
         except llmperf.LlmperfError as error:
             reason = _reason(error)

@@ -178,7 +178,8 @@ def complete(
         if 0 < 2 * buffer.size_bytes < count * parameter.size_bytes:
             short.append((parameter.name, count * parameter.size_bytes))
         arguments[position] = replace(
-            buffer, size_bytes=buffer.size_bytes or count * parameter.size_bytes * (not buffer.is_null)
+            buffer,
+            size_bytes=buffer.size_bytes or count * parameter.size_bytes * (not buffer.is_null),
         )
 
     typical = outline.evaluate(launch, scalars, load, typical=True)

@@ -1,9 +1,8 @@
 """A kernel of either language, compiled, and kept for its next launch."""
 
-import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,24 +11,23 @@ from typing import Any
 from llmperf import cache
 from llmperf.analysis.compiler import CompileError, package_folder
 from llmperf.analysis.counting.counter import Counter
-from llmperf.analysis.cuda.frontend import CudaKernel, compile_cuda, looks_like_cuda
+from llmperf.analysis.cuda.frontend import CudaKernel, compile_cuda
 from llmperf.analysis.cuda.toolchain import nvidia_folders
 from llmperf.analysis.facts.code import Code
 from llmperf.analysis.facts.outlining import outline_of
 from llmperf.analysis.frontend import checked_folders, checked_source, parse, stamps_of
 from llmperf.analysis.ir.module import Module
 from llmperf.analysis.ir.reader import Unsupported
+from llmperf.analysis.language import language_of
 from llmperf.analysis.opencl_ir import BODY_PREFIX, compile_opencl
 from llmperf.analysis.outline import Outline
 from llmperf.analysis.scalars import slots
-from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
+from llmperf.analysis.unit import Kernel
 from llmperf.arguments import Parameter
 from llmperf.core import Program, checked_defines
 from llmperf.errors import SourceError, first_line
-from llmperf.files import read_text
 
 _KEPT_SUBJECTS = 32
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 # The macros by which nvcc and OpenCL say that fast math is on. Users turn it on by defining one.
 _FAST_MATH = {"__USE_FAST_MATH__", "__FAST_RELAXED_MATH__"}
 # What goes wrong when IR has a form that the analysis does not expect.
@@ -50,7 +48,9 @@ def following(name: str) -> Iterator[None]:
     except (Unsupported, MemoryError, *_SURPRISES) as cause:
         reason = str(cause)
         if not isinstance(cause, Unsupported):
-            reason = f"it has code that the analysis cannot follow ({type(cause).__name__}: {first_line(cause)})"
+            reason = (
+                f"it has code of an unforeseen form ({type(cause).__name__}: {first_line(cause)})"
+            )
         raise AnalysisError(
             f"{name} cannot be analysed: {reason}. Simplify it, or measure it."
         ) from cause
@@ -88,7 +88,9 @@ class Subject:
     @classmethod
     def of_opencl(cls, program: Program, kernel: Kernel) -> "Subject":
         fast_math = bool(_FAST_MATH & program.defines.keys())
-        return cls(kernel, "opencl", Compilable(kernel.name, program.text, program.options, "", fast_math))
+        return cls(
+            kernel, "opencl", Compilable(kernel.name, program.text, program.options, "", fast_math)
+        )
 
     @cached_property
     def counter(self) -> Counter:
@@ -136,29 +138,6 @@ def _cuda_subject(found: CudaKernel, fast_math: bool) -> Subject:
     subject = Subject(replace(kernel, outline=outline), "cuda", compilable, found.notes)
     vars(subject)["counter"] = counter
     return subject
-
-
-def _with_headers(source: str, folders: tuple[str, ...]) -> str:
-    """Roughly, and only to tell the language of a file whose kernels are all in its headers."""
-    texts, seen, room = [(source, Path())], set(), MAX_SOURCE_BYTES
-    for text, own in texts:
-        for name in _INCLUDE.findall(text):
-            paths = (Path(folder, name) for folder in (*([own] if seen else []), *folders))
-            with suppress(OSError, SourceError):
-                if (path := next(filter(Path.is_file, paths), None)) and path.resolve() not in seen:
-                    seen.add(path.resolve())
-                    texts.append((read_text(path, room, SourceError), path.parent))
-                    room -= len(texts[-1][0])
-    return "\n".join(text for text, _ in texts)
-
-
-def language_of(source: str, language: Any, folders: tuple[str, ...] = ()) -> str:
-    if language is None:
-        is_cuda = looks_like_cuda(source) or looks_like_cuda(_with_headers(source, folders))
-        return "cuda" if is_cuda else "opencl"
-    if not re.fullmatch("opencl|cuda", str(language).lower()):
-        raise SourceError(f"language is {language!r}: give 'opencl' or 'cuda', or leave it out.")
-    return str(language).lower()
 
 
 def prepare(

@@ -45,7 +45,6 @@ def _request(options: argparse.Namespace) -> dict[str, Any]:
         "gsize": options.gsize,
         "lsize": options.lsize,
         "args": _arguments(options),
-        "device": options.device,
         "kernel": options.kernel,
         "defines": {name: value if equals else None for name, equals, value in macros},
         "include_dirs": [options.file.parent, *options.include_dir],
@@ -58,12 +57,27 @@ def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> No
     emit(asdict(result), str(result), as_json)
 
 
+def _unrun_request(options: argparse.Namespace) -> dict[str, Any]:
+    language = options.language or {".cu": "cuda", ".cuh": "cuda"}.get(options.file.suffix.lower())
+    return _request(options) | {"language": language, "local_bytes": options.local_bytes}
+
+
+def _analyze(options: argparse.Namespace) -> None:
+    from llmperf.report.work import work_record, work_text
+
+    work = llmperf.analyze(**_unrun_request(options))
+    for warning in work.warnings:
+        note(f"warning: {warning}")
+    emit(work_record(work), work_text(work), options.json)
+
+
 def _predict(options: argparse.Namespace) -> None:
-    _show(llmperf.predict(**_request(options), model=options.model), options.json)
+    request = _unrun_request(options)
+    _show(llmperf.predict(**request, device=options.device, model=options.model), options.json)
 
 
 def _measure(options: argparse.Namespace) -> None:
-    _show(llmperf.measure(**_request(options)), options.json)
+    _show(llmperf.measure(**_request(options), device=options.device), options.json)
 
 
 def _devices(options: argparse.Namespace) -> None:
@@ -102,7 +116,7 @@ def _add_launch(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, help="the kernel's source")
     add("-g", "--gsize", type=_sizes, required=True, help="work-items in total: 4096 or 1024x768")
     add("-l", "--lsize", type=_sizes, help="work-items a group; chosen if left out")
-    add("-k", "--kernel", help="its name, if the file has several")
+    add("-k", "--kernel", help="its name, if the file has several, or a template instance")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("-a", "--arg", metavar="NAME=VALUE", help="one argument; the rest are inferred", **repeated)
     add("--args", metavar="JSON", help="the arguments as a list, or as an object by name")
@@ -128,8 +142,15 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command("predict", _predict, "predict a launch's time without running it")
     _add_launch(predict)
-    predict.add_argument("-m", "--model", metavar="DIR", help="a folder that finetune wrote")
+    predict.add_argument("-m", "--model", help="fast, or a folder that finetune wrote")
     predict.add_argument("-d", "--device", help="the device; by default the model's own")
+    analyze = command("analyze", _analyze, "count what a launch does, without a device")
+    _add_launch(analyze)
+    for own in (predict, analyze):
+        own.add_argument("--language", choices=("opencl", "cuda"), help="detected if left out")
+        own.add_argument(
+            "--local-bytes", type=int, default=0, metavar="N", help="dynamic shared memory"
+        )
     measure = command("measure", _measure, "time a launch on an OpenCL device")
     _add_launch(measure)
     command("devices", _devices, "list the OpenCL devices, and try a kernel on each")

@@ -1,20 +1,21 @@
 """The JSON file that makes a folder a model: all that predicting needs, apart from weights."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-import numpy as np
 
 from llmperf.devices import Device
 from llmperf.errors import ModelError, first_line
 from llmperf.files import read_versioned, write_json
 from llmperf.model.adjustment import NONE, Adjustment
+from llmperf.model.counted import Counted
 from llmperf.model.examples import numbers
+from llmperf.model.fast import FastTime
 from llmperf.model.prompt import NUMBERS, Prompt
 from llmperf.model.regression import Floats, Regression
 
-FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 1
+FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 2
+# The network's two outputs: a launch's log work from its text, and what the fast model leaves.
+FROM_TEXT, REMAINDER = range(2)
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,15 @@ class Card:
     item_range: tuple[int, int]  # the least and most work-items that it was trained on
     families: dict[str, list[str]]  # by part of the split
     codes: dict[str, list[str]]  # digests of the kernels in each part
+    counted: Counted | None  # None for a model of the text alone
 
-    def finish(self, prompts: Sequence[Prompt], log_work: Floats) -> tuple[Floats, Floats]:
-        """From the network's output to log times, and their intervals' half widths."""
-        log_ns, half_widths = np.empty(len(prompts)), np.empty(len(prompts))
-        for i, prompt in enumerate(prompts):
-            own = self.adjustments.get(prompt.code)
-            log_ns[i] = (own or NONE).log_time(self.regression, numbers([prompt]), log_work[i])[0]
-            half_widths[i] = self.adjusted_log_half_width if own else self.log_half_width
-        return log_ns, half_widths
+    def finish(self, prompt: Prompt, fast: FastTime | None, output: Floats) -> tuple[float, float]:
+        """From the network's output for a launch to its log time, and its interval's half width."""
+        if self.counted and fast:
+            return self.counted.finish(self.regression, prompt, fast, float(output[REMAINDER]))
+        own = self.adjustments.get(prompt.code)
+        log_ns = (own or NONE).log_time(self.regression, numbers([prompt]), output[FROM_TEXT])[0]
+        return float(log_ns), self.adjusted_log_half_width if own else self.log_half_width
 
     def write(self, folder: Path) -> None:
         write_json(folder / FILE, {"format": FORMAT, "version": VERSION, **asdict(self)})
@@ -64,7 +65,10 @@ class Card:
             raise ModelError(f"{folder} {problem}: {step}.")
         record = read_versioned(folder / FILE, FORMAT, VERSION, ModelError)
         try:
+            if record["version"] == 1:
+                record["counted"] = None
             parts = {name: record[name] for name in cls.__dataclass_fields__}
+            parts["counted"] = parts["counted"] and Counted.from_json(parts["counted"])
             if parts["numbers"] != list(NUMBERS):
                 raise ValueError("numbers")
             parts["device"] = Device.from_json(parts["device"])

@@ -49,9 +49,20 @@ def by_kernel(examples: Sequence[Example]) -> dict[tuple[str, str], list[int]]:
 
 def evaluate(network: Network, card: Card, examples: Sequence[Example], split: str) -> Evaluation:
     prompts, measured = [e.prompt for e in examples], np.exp(log_times(examples))
-    log_ns, half_widths = card.finish(prompts, network.log_work(prompts))
-    predicted = {
-        "model": np.exp(log_ns),
+    outputs, counted = network.outputs(prompts), card.counted
+    fast = [counted.fast.time(e.work) if counted and e.work else None for e in examples]
+    log_ns, half_widths = np.array(list(map(card.finish, prompts, fast, outputs))).T
+    predicted = {"model": np.exp(log_ns)}
+    if counted:
+        # Where the analysis failed, each stage falls back on the text.
+        text = np.exp(
+            [card.finish(p, None, own)[0] for p, own in zip(prompts, outputs, strict=True)]
+        )
+        pairs = list(zip(fast, text, strict=True))
+        predicted["fast"] = np.array([np.exp(own.log_ns) if own else ns for own, ns in pairs])
+        predicted["physical"] = np.array([own.physical_ns if own else ns for own, ns in pairs])
+        predicted["text_only"] = text
+    predicted |= {
         "regression": np.exp(card.regression.log_time(numbers(prompts))),
         "sizes": np.exp(card.sizes_baseline.log_time(numbers(prompts))),
         "constant": np.full(len(examples), card.constant_ns),
@@ -69,6 +80,8 @@ def evaluate(network: Network, card: Card, examples: Sequence[Example], split: s
         "kernels": len(kernels),
         "rows": len(examples),
         "scores": {name: score(ns.tolist(), measured.tolist()) for name, ns in predicted.items()},
+        "counted_rows": sum(own is not None for own in fast),
+        "network_trust": counted and counted.trust,
         "interval_coverage": float((misses <= half_widths).mean()),
         "spearman_within_kernels": float(np.median(within)) if within else None,
     }

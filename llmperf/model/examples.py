@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from llmperf.core import Launch
+from llmperf.model.fast import FastTime
 from llmperf.model.prompt import Prompt
 from llmperf.model.regression import Floats, Regression
+from llmperf.work import Work
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Example:
     launch: Launch
     prompt: Prompt
     time_ns: float
+    work: Work | None = None  # None where the analysis failed, or was not asked for
+    fast: FastTime | None = None  # for a training row, by a model that did not see its family
 
 
 def log_times(examples: Iterable[Example]) -> Floats:

@@ -7,17 +7,16 @@ from itertools import compress
 import numpy as np
 
 from llmperf.model.examples import Example, fit_regression, log_times, numbers
+from llmperf.model.fast import folds_of
 from llmperf.model.regression import Floats
 
 _COVERAGE = 0.8
-_FOLDS = 5
 # With a single family nothing shows how kernels differ; among ours they do by about this much.
 _UNKNOWN_HALF_WIDTH = math.log(5)
 
 
 def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
-    families = {name: i for i, name in enumerate(sorted({e.family for e in examples}))}
-    folds = np.array([families[example.family] % _FOLDS for example in examples])
+    folds = folds_of([example.family for example in examples])
     inputs, targets = numbers(example.prompt for example in examples), log_times(examples)
     errors = np.empty(len(examples))
     for fold in np.unique(folds):

@@ -1,4 +1,4 @@
-"""A language model with LoRA, and a head that corrects the regression's log time."""
+"""A language model with LoRA, and a head that corrects the regression and the fast model."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from llmperf.model.card import FROM_TEXT
 from llmperf.model.encoding import can_share, encode_apart, encode_shared
 from llmperf.model.examples import numbers
 from llmperf.model.prompt import NUMBERS, Prompt
@@ -35,10 +36,10 @@ class Head(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, embedding_width: int, state_width: int) -> None:
+    def __init__(self, embedding_width: int, state_width: int, outputs: int) -> None:
         super().__init__()
         self.projection = nn.Linear(len(NUMBERS), embedding_width, bias=False)
-        self.readout = nn.Linear(2 * state_width, 1)
+        self.readout = nn.Linear(2 * state_width, outputs)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         # A few of a language model's channels are a hundred times the rest.
@@ -47,7 +48,15 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, tokenizer: Any, lm: Any, regression: Regression, max_tokens: int) -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        lm: Any,
+        regression: Regression,
+        max_tokens: int,
+        *,
+        corrects_fast: bool = False,
+    ) -> None:
         super().__init__()
         self.lm, self.regression = lm.eval(), regression  # dropout stays off in training too
         self._tokenizer = tokenizer
@@ -56,7 +65,7 @@ class Network(nn.Module):
         self._max_suffix_tokens = min(_MAX_SUFFIX_TOKENS, context // 2)
         self._max_source_tokens = min(max_tokens, context - self._max_suffix_tokens)
         width = self._decoder.get_input_embeddings().embedding_dim
-        self.head = Head(width, width).to(lm.device)
+        self.head = Head(width, width, 1 + corrects_fast).to(lm.device)
         self.shares_encoding = can_share(self._decoder)
 
     @property
@@ -91,19 +100,18 @@ class Network(nn.Module):
         return torch.cat([source_states.float().mean(0).expand_as(lasts), lasts.float()], 1)
 
     def forward(self, prompts: Sequence[Prompt]) -> Tensor:
-        """Log nanoseconds of work, without the fixed cost, for prompts of one source."""
+        """For prompts of one source: [n, FROM_TEXT and REMAINDER], both in log time."""
         head, states = self.head, self.states(prompts)
         with torch.autocast(states.device.type, enabled=False):
-            correction: Tensor = head.readout((states - head.centre) / head.spread)[:, 0]
-        return correction + self._tensor(self.regression.log_work(numbers(prompts)))
+            corrections: Tensor = head.readout((states - head.centre) / head.spread)
+        start = np.zeros((len(prompts), 2))
+        start[:, FROM_TEXT] = self.regression.log_work(numbers(prompts))
+        return nn.functional.pad(corrections, (0, 2 - corrections.shape[1])) + self._tensor(start)
 
     @torch.no_grad()
-    def log_work(self, prompts: Sequence[Prompt]) -> Floats:
+    def outputs(self, prompts: Sequence[Prompt]) -> Floats:
         """The same for any prompts; each source is encoded once."""
-        found = np.empty(len(prompts))
+        found = np.empty((len(prompts), 2))
         for positions in by_source(prompts):
             found[positions] = self([prompts[i] for i in positions]).cpu().numpy()
         return found
-
-    def log_times(self, prompts: Sequence[Prompt]) -> Floats:
-        return np.logaddexp(self.regression.log_fixed_ns, self.log_work(prompts))

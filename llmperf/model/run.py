@@ -1,7 +1,8 @@
 """A fine-tuning run: from a data set and settings to the files of a model folder."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,22 +11,50 @@ from accelerate.utils import set_seed
 from llmperf.config import Config
 from llmperf.core import PROTOCOL
 from llmperf.data.split import split_families
+from llmperf.device_profile import Profile
 from llmperf.devices import Device
 from llmperf.errors import ModelError
 from llmperf.harness.plan import digest
 from llmperf.model import card, checkpoint
 from llmperf.model.adjustment import fit_adjustments
 from llmperf.model.base import add_adapter, cached_commit, load_base, locate
-from llmperf.model.card import Card
+from llmperf.model.card import FROM_TEXT, REMAINDER, Card
+from llmperf.model.counted import Counted
 from llmperf.model.examples import Example, fit_regression, log_times
+from llmperf.model.fast import FastModel, Row, fit_fast
 from llmperf.model.interval import covering, log_half_width
 from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
 from llmperf.model.prompt import NUMBERS, SIZE_NUMBERS
+from llmperf.model.regression import Floats
 from llmperf.model.training import Trainer, make_accelerator, schedule
 from llmperf.model.weights import weight_dtype, write_weights
+from llmperf.physics import starting
+from llmperf.physics.hardware import hardware_of
 
 PARTS = ("train", "validation", "test")
+
+
+def _fit_fast(
+    parts: dict[str, list[Example]], device: Device, profile: Profile | None
+) -> FastModel | None:
+    """Gives each counted example its fast time. None if no training row was counted."""
+    if not (rows := [Row(e.family, e.work, e.time_ns) for e in parts["train"] if e.work]):
+        return None
+    hardware = hardware_of(device, profile)
+    fast, out_of_fold = fit_fast(hardware, starting.physics(hardware, profile), rows)
+    times = iter(out_of_fold)
+    for part, examples in parts.items():
+        examples[:] = [
+            replace(e, fast=next(times) if part == "train" else fast.time(e.work)) if e.work else e
+            for e in examples
+        ]
+    return fast
+
+
+def _counted(examples: list[Example], outputs: Floats) -> tuple[list[Example], Floats]:
+    positions = [i for i, example in enumerate(examples) if example.fast]
+    return [examples[i] for i in positions], outputs[positions, REMAINDER]
 
 
 @dataclass(frozen=True)
@@ -33,20 +62,34 @@ class Run:
     config: Config
     device: Device
     parts: dict[str, list[Example]]
+    fast: FastModel | None
     id: str
 
     @classmethod
     def prepare(cls, config: Config, dataset: Path, device: Device) -> "Run":
-        examples, data = load_examples(dataset, device), config.data
+        examples = load_examples(dataset, device, with_work=not config.train.text_only)
+        data, profile = (
+            config.data,
+            Profile.read(dataset if dataset.is_dir() else dataset.parent, device),
+        )
         families = (example.family for example in examples)
         part_of = split_families(families, data.validation, data.test, data.split_seed)
         parts = {part: [e for e in examples if part_of[e.family] == part] for part in PARTS}
+        fast = _fit_fast(parts, device, profile)
         rows = {
             part: [(e.prompt.code, e.prompt.suffix, e.time_ns) for e in parts[part]]
             for part in PARTS
         }
-        settings = [config.seed, asdict(config.model), asdict(config.train)]
-        return cls(config, device, parts, digest([settings, rows]))
+        settings: list[Any] = [config.seed, asdict(config.model), asdict(config.train)]
+        if not fast:  # a run of the text alone keeps its id, so that its checkpoints resume
+            del settings[2]["text_only"]
+        return cls(
+            config,
+            device,
+            parts,
+            fast,
+            digest([settings, rows, *[profile and asdict(profile)] * bool(fast)]),
+        )
 
     def is_done(self, folder: Path) -> bool:
         """Raises if the folder holds another run, unless that may be replaced."""
@@ -77,7 +120,11 @@ class Run:
         set_seed(self.config.seed)
         lm = add_adapter(base, model.lora_rank, model.lora_alpha).to(accelerator.device)
         network = Network(
-            tokenizer, lm, fit_regression(self.parts["train"]), model.max_source_tokens
+            tokenizer,
+            lm,
+            fit_regression(self.parts["train"]),
+            model.max_source_tokens,
+            corrects_fast=bool(self.fast),
         )
         epochs = schedule(self.parts["train"], train, self.config.seed)
         trainer = Trainer(network, accelerator, epochs, train.learning_rate)
@@ -88,10 +135,15 @@ class Run:
     def describe(self, network: Network) -> Card:
         training, validation = self.parts["train"], self.parts["validation"]
         model, prompts = self.config.model, [example.prompt for example in training]
-        adjustments, adjusted_errors = fit_adjustments(
-            network.regression, prompts, network.log_work(prompts), log_times(training)
+        outputs, held = (
+            network.outputs([e.prompt for e in rows]) for rows in (training, validation)
         )
-        errors = network.log_times([e.prompt for e in validation]) - log_times(validation)
+        regression = network.regression
+        adjustments, adjusted_errors = fit_adjustments(
+            regression, prompts, outputs[:, FROM_TEXT], log_times(training)
+        )
+        errors = np.logaddexp(regression.log_fixed_ns, held[:, FROM_TEXT]) - log_times(validation)
+        counted = _counted(training, outputs), _counted(validation, held)
         items = [example.launch.items for example in training]
         return Card(
             run_id=self.id,
@@ -110,6 +162,7 @@ class Run:
             adjusted_log_half_width=covering(adjusted_errors),
             item_range=(min(items), max(items)),
             families={part: sorted({e.family for e in rows}) for part, rows in self.parts.items()},
+            counted=Counted.fit(self.fast, regression, *counted) if self.fast else None,
             codes={
                 part: sorted({e.prompt.code for e in rows}) for part, rows in self.parts.items()
             },

@@ -17,6 +17,7 @@ from llmperf.config import TrainConfig
 from llmperf.errors import ConfigError, ModelError
 from llmperf.model import checkpoint
 from llmperf.model.base import has_fast_bf16
+from llmperf.model.card import FROM_TEXT, REMAINDER
 from llmperf.model.checkpoint import TrainingState
 from llmperf.model.examples import Example, log_times
 from llmperf.model.network import Network, by_source
@@ -63,9 +64,16 @@ def _rate(step: int, steps: int) -> float:
     return min((step + 1) / warmup, (steps - step) / max(1, steps - warmup))
 
 
-def _loss(network: Network, log_work: torch.Tensor, examples: Sequence[Example]) -> torch.Tensor:
-    predicted = torch.logaddexp(log_work, log_work.new_tensor(network.regression.log_fixed_ns))
-    return smooth_l1_loss(predicted, predicted.new_tensor(log_times(examples)), beta=_HUBER)
+def _loss(network: Network, outputs: torch.Tensor, examples: Sequence[Example]) -> torch.Tensor:
+    """The mean of the text's loss and, where there is a fast time, the corrected one's."""
+    targets, fixed = outputs.new_tensor(log_times(examples)), network.regression.log_fixed_ns
+    predicted = torch.logaddexp(outputs[:, FROM_TEXT], outputs.new_tensor(fixed))
+    loss = smooth_l1_loss(predicted, targets, beta=_HUBER)
+    if not (fast := {i: example.fast[:2] for i, example in enumerate(examples) if example.fast}):
+        return loss
+    log_fixed, log_work = outputs.new_tensor([*fast.values()]).T
+    predicted = torch.logaddexp(log_work + outputs[[*fast], REMAINDER], log_fixed)
+    return (loss + smooth_l1_loss(predicted, targets[[*fast]], beta=_HUBER)) / 2
 
 
 @torch.no_grad()
@@ -80,8 +88,8 @@ def _scale_head(network: Network, steps: Sequence[list[Pack]]) -> None:
 
 
 def _validation_loss(network: Network, examples: Sequence[Example]) -> float:
-    log_work = network.log_work([example.prompt for example in examples])
-    return _loss(network, torch.from_numpy(log_work), examples).item()
+    outputs = network.outputs([example.prompt for example in examples])
+    return _loss(network, torch.from_numpy(outputs), examples).item()
 
 
 class Trainer:
@@ -129,8 +137,8 @@ class Trainer:
         total = 0.0
         for pack in packs:
             with self._accelerator.autocast():
-                log_work = self._network([example.prompt for example in pack])
-            loss = _loss(self._network, log_work, pack) / len(packs)
+                outputs = self._network([example.prompt for example in pack])
+            loss = _loss(self._network, outputs, pack) / len(packs)
             self._accelerator.backward(loss)
             total += loss.item()
         if not math.isfinite(total):

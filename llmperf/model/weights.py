@@ -44,7 +44,9 @@ def read_network(folder: Path, card: Card) -> Network:
     )
     try:
         lm = peft.PeftModel.from_pretrained(base, str(folder), torch_device="cpu").to(device)
-        network = Network(tokenizer, lm, card.regression, card.max_source_tokens)
+        network = Network(
+            tokenizer, lm, card.regression, card.max_source_tokens, corrects_fast=bool(card.counted)
+        )
         network.head.load_state_dict(load_file(folder / _HEAD))
     except torch.OutOfMemoryError:
         raise

@@ -1,6 +1,7 @@
 """How long each of a CPU's resources is busy with a launch, at the rates that were measured."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from llmperf.work import Work
@@ -17,6 +18,7 @@ _SLOW = ("exp", "log", "pow", "trig", "function")
 _CORE_CACHE_BYTES = 1 << 20
 # About how long it takes to wake the other cores, during which one works alone.
 _WAKING_NS = 5000
+_VECTOR_LANES = 16
 
 
 @dataclass(frozen=True)
@@ -37,31 +39,49 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
     cost, items = cpu.costs_ns, math.prod(work.gsize)
     groups = items // math.prod(work.lsize)
 
-    def count(*kinds: str) -> int:
-        return sum(n for name, n in work.operations.items() if name.rpartition("_")[2] in kinds)
+    def count(pattern: str) -> int:
+        """A vector's components are done at once."""
+        names = (name for name in work.operations if re.fullmatch(pattern, name))
+        return sum(work.operations[name] - work.packed.get(name, 0) for name in names)
 
-    accesses, calls = count("load", "store"), count(*_SLOW)
-    plain = max(count("add", "mul", "fma", "other", "convert", "fast") - work.packed_operations, 0)
-    # The compiler vectorises across work-items only where their code is straight.
-    is_straight = not (work.loop_trips or calls or work.global_atomics or work.packed_operations)
+    accesses, integers = count("load|store"), count("int_(add|mul|other)")
+    floats = count("fp.*_(add|mul|fma|convert|fast)")
+    choices = count("fp.*_other")
+    # The compiler puts neighbouring work-items into one vector only where their code is straight,
+    # their accesses are in a row, and a row of the group fills the vector.
+    is_vector = not (
+        work.loop_trips or work.unrolled_operations or work.global_atomics or work.packed
+    )
+    is_vector &= not work.irregular_requests and work.lsize[0] >= _VECTOR_LANES
+    is_vector &= not count("fp.*_(log|pow|trig|function)")
+    scalar, slow = (0, 1 / 4) if is_vector else (cost["fp32"], 1)
     far = _missed(work.footprint_bytes, cpu.cache_bytes)
     beyond_core = _missed(work.footprint_bytes, _CORE_CACHE_BYTES * cpu.compute_units)
     moved = work.read_footprint_bytes + work.write_footprint_bytes
     scattered = max(work.global_lines - work.global_requests, 0) * work.data_addresses
     branches = work.instructions.get("control", 0) * 32 * (1 - work.divergence)
     loads = {
-        "compute.items": items * cost["fp32"],
-        "compute.straight": is_straight * (plain + accesses) * cost["straight"],
-        "compute.plain": (not is_straight) * plain * cost["fp32"],
-        "compute.accesses": (not is_straight) * accesses * cost["fp32"],
-        "compute.branches": branches * (work.data_branches or work.data_loops) * cost["chain"],
-        "compute.division": count("div") * cost["div"] + count("sqrt") * cost["sqrt"],
-        "compute.functions": sum(count(kind) * cost[kind] for kind in _SLOW),
+        "compute.vector": is_vector * (integers + floats + choices + accesses) * cost["straight"],
+        "compute.items": items * scalar,
+        "compute.integer": integers * scalar / 2,
+        "compute.float": floats * scalar,
+        # PoCL keeps the loops that a GPU's compiler unrolls.
+        "compute.rolled": work.unrolled_operations * scalar,
+        "compute.choices": choices * scalar,
+        "compute.accesses": accesses * scalar / 2,
+        "compute.branches": branches * (work.data_branches or work.data_loops) * scalar,
+        "compute.division": slow
+        * (count("fp.*_div") * cost["div"] + count("fp.*_sqrt") * cost["sqrt"]),
+        "compute.integer_division": count("int_div") * 2 * cost["div"],
+        "compute.functions": slow * sum(count(f"fp.*_{kind}") * cost[kind] for kind in _SLOW),
         "compute.barriers": work.barriers * cost["barriers"],
         # Between barriers, each work-item's values are kept in memory.
-        "compute.spills": bool(work.barriers and work.loop_trips) * (plain + accesses) * cost["fp32"],
+        "compute.spills": (work.barriers > items) * (integers + floats + accesses) * scalar / 2,
         "latency.float": work.carried.get("float", 0) * cost["chain"],
-        "latency.int": (work.carried.get("int", 0) + work.carried.get("load", 0)) * cost["chain"] / 4,
+        "latency.int": (work.carried.get("int", 0) + work.carried.get("load", 0))
+        * cost["chain"]
+        / 4,
+        "latency.items": items * work.chain_operations * (not work.barriers) * scalar / 4,
         "cache.streamed": moved * (1 - far) * cost["cached_byte"],
         "memory.streamed": moved * far * cost["memory_byte"],
         "memory.scattered": scattered * beyond_core * cost["scattered"],

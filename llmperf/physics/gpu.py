@@ -48,7 +48,9 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
     stored = work.global_store_sectors * _SECTOR_BYTES
     l2_missed = _missed(work.footprint_bytes, gpu.l2_bytes)
     from_memory = 1 if is_cold else l2_missed
-    refetched = max(first + again + stored - work.read_footprint_bytes - work.write_footprint_bytes, 0)
+    refetched = max(
+        first + again + stored - work.read_footprint_bytes - work.write_footprint_bytes, 0
+    )
     refetched *= _missed(min(units * working, work.footprint_bytes), gpu.l2_bytes)
     from_l2 = min((first + again) / max(asked, 1), 1)
     far = min(work.read_footprint_bytes * from_memory / max(asked, 1), 1)
@@ -72,13 +74,25 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
         "memory.read": work.read_footprint_bytes * from_memory / gpu.bandwidth_gbs,
         "memory.written": work.write_footprint_bytes * l2_missed / gpu.bandwidth_gbs,
         "memory.refetched": refetched / gpu.bandwidth_gbs,
-        "atomics.global": work.global_atomics / max(work.atomic_conflict_ways, 1) * cycle_ns / units,
-        "atomics.contended": work.atomic_contention / max(work.atomic_conflict_ways, 1) * _SAME_ADDRESS_ATOMIC * cycle_ns,
+        "atomics.global": work.global_atomics
+        / max(work.atomic_conflict_ways, 1)
+        * cycle_ns
+        / units,
+        "atomics.contended": work.atomic_contention
+        / max(work.atomic_conflict_ways, 1)
+        * _SAME_ADDRESS_ATOMIC
+        * cycle_ns,
         "atomics.local": work.atomic_turns * (work.local_atomics > 0) * unit_ns,
         "latency.operations": waves * work.chain_operations * _OPERATION * cycle_ns,
         "latency.local": waves * work.chain_local_loads * _LOCAL_LOAD * cycle_ns,
-        "latency.cached": waves * work.chain_global_loads * (_CACHED_LOAD + from_l2 * _L2_LOAD) * cycle_ns,
+        "latency.cached": waves
+        * work.chain_global_loads
+        * (_CACHED_LOAD + from_l2 * _L2_LOAD)
+        * cycle_ns,
         "latency.memory": waves * work.chain_global_loads * far * _MEMORY_LOAD_NS,
-        "latency.issue": waves * instructions / (groups * -(-math.prod(work.lsize) // 32)) * cycle_ns,
+        "latency.issue": waves
+        * instructions
+        / (groups * -(-math.prod(work.lsize) // 32))
+        * cycle_ns,
         "dispatch.groups": on_a_unit * _DISPATCH * cycle_ns,
     }

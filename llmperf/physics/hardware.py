@@ -36,8 +36,18 @@ def _unlisted_gpu(device: Device, queries: Mapping[str, float], costs: Mapping[s
         "max_group_items": device.max_group_items,
         "max_local_bytes_per_group": device.local_mem_bytes,
     }
-    names = {"slug": device.slug, "name": device.name, "vendor": "", "architecture": ""}
-    absent: dict[str, Any] = {"fp16_tensor_gflops": 0, "tf32_gflops": 0, "aliases": (), "checked": ()}
+    names: dict[str, Any] = {
+        "slug": device.slug,
+        "name": device.name,
+        "vendor": "",
+        "architecture": "",
+    }
+    absent: dict[str, Any] = {
+        "fp16_tensor_gflops": 0,
+        "tf32_gflops": 0,
+        "aliases": (),
+        "checked": (),
+    }
     guessed = asdict(like).keys() - {*figures, *names, *absent, "estimated"}
     return replace(like, **figures | names | absent, estimated=tuple(sorted(guessed)))
 

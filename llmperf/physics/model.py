@@ -1,8 +1,8 @@
-"""time = a launch's fixed cost + the norm of its resources' busy times, each a sum of scaled loads."""
+"""time = a fixed cost + the norm of the resources' busy times, each a sum of scaled loads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,13 +32,20 @@ def _membership(names: Sequence[str]) -> tuple[list[str], Floats]:
 
 
 def _norm(resources_ns: Floats) -> Floats:
-    return np.asarray((resources_ns**_NORM).sum(-1) ** (1 / _NORM)) + 1e-3
+    return np.asarray((resources_ns**_NORM).sum(-1) ** (1 / _NORM) + 1e-3)
 
 
 @dataclass(frozen=True)
 class Physics:
     fixed_ns: float
     scales: dict[str, float]  # by load; 1 for one that is not named
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Physics":
+        found = cls(float(record["fixed_ns"]), {k: float(v) for k, v in record["scales"].items()})
+        if not all(0 < value < np.inf for value in (found.fixed_ns, *found.scales.values())):
+            raise ValueError("a constant that is not above zero")
+        return found
 
     def estimate(self, loads: Loads) -> Estimate:
         resources: dict[str, float] = {}
@@ -68,4 +75,6 @@ class Physics:
             return np.concatenate([roots * robust, penalties * (p - start)])
 
         found = np.exp(least_squares(residuals, start).x).tolist()
-        return Physics(found[0], {n: found[1] * own for n, own in zip(names, found[2:], strict=True)})
+        return Physics(
+            found[0], {n: found[1] * own for n, own in zip(names, found[2:], strict=True)}
+        )

@@ -42,7 +42,8 @@ def plot_predictions(evaluation: Evaluation, path: Path) -> None:
     metrics = evaluation.metrics
     measured = np.array([example.time_ns for example in evaluation.examples])
     families = np.array([example.family for example in evaluation.examples])
-    shown = {name: evaluation.predicted_ns[name] for name in ("model", "sizes")}
+    other = "text_only" if "text_only" in evaluation.predicted_ns else "sizes"
+    shown = {name: evaluation.predicted_ns[name] for name in ("model", other)}
     everything = np.concatenate([measured, *shown.values()])
     ends = np.array([everything.min() / 2, everything.max() * 2])
     figure = Figure(figsize=(10, 5.2), layout="constrained")

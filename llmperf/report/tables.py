@@ -8,6 +8,9 @@ from llmperf.model.evaluation import Evaluation, by_kernel
 
 NAMES = {
     "model": "model",
+    "fast": "fast model",
+    "physical": "physical model",
+    "text_only": "text-only model",
     "regression": "regression on all numbers",
     "sizes": "regression on sizes",
     "constant": "constant",
@@ -31,11 +34,18 @@ def scores_table(metrics: dict[str, Any]) -> str:
     for name, scores in metrics["scores"].items():
         shares = (f"{scores[key]:.0%}" for key in scores if key != "spearman")
         rows.append([NAMES[name], *shares, _correlation(scores["spearman"])])
+    stages = ""
+    if (trust := metrics.get("network_trust")) is not None:
+        stages = (
+            f"The model is the fast model with {trust:.0%} of the language model's correction.\n"
+        )
+        if missed := metrics["rows"] - metrics["counted_rows"]:
+            stages += f"{missed} launches could not be analysed, so their text was read.\n"
     return (
         f"{metrics['split'].capitalize()} families ({len(metrics['families'])}, with "
         f"{metrics['kernels']} kernels and {metrics['rows']} launches) on {metrics['device']}:\n"
-        f"{_table(rows)}\n"
-        f"The 80% interval holds {metrics['interval_coverage']:.0%} of them. Spearman within a "
+        f"{_table(rows)}\n{stages}"
+        f"The 80% interval holds {metrics['interval_coverage']:.0%} of the launches. Spearman within a "
         f"kernel, median: {_correlation(metrics['spearman_within_kernels'])}."
     )
 

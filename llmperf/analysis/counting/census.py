@@ -72,7 +72,7 @@ def _weights(nodes: list[int], count: int) -> Floats:
     if len(nodes) == 1:
         return np.array([float(count)])
     halves = (np.diff(nodes) - 1) / 2
-    return 1 + np.concatenate([halves, [0]]) + np.concatenate([[0], halves])
+    return np.asarray(1 + np.concatenate([halves, [0]]) + np.concatenate([[0], halves]))
 
 
 def _doubts(nodes: list[int], counts: Floats, totals: Floats) -> Floats:
@@ -185,7 +185,7 @@ def _summed(survey: _Survey, grid: Grid, costs: Floats) -> Census:
     groups = np.array(list(itertools.product(*survey.nodes)))
     cost = counts[:, :, WARPS] @ costs
     # Of the groups nearest to the cost at which most work is done, the most central.
-    usual = (weights * cost) @ cost / max(weights @ cost, 1)
+    usual = float((weights * cost) @ cost) / max(float(weights @ cost), 1)
     off_centre = np.abs(groups / grid.groups - 0.5).sum(1)
     typical = groups[np.argmin(np.abs(cost - usual) / max(usual, 1) + 0.01 * off_centre)]
     busy = groups[cost > min(cost.min() * 1.01, 0.5 * usual)] if cost.any() else groups

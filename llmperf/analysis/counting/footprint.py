@@ -66,9 +66,9 @@ def _extents(
     else:
         most = int(span.ends[-1] - span.starts[0]) + sum(abs(s or 0) * (n - 1) for s, n in moves)
     asked = {track.access: own.asked_bytes for track, own in zip(tracks, uses, strict=True)}
-    most = min(most + -most % grain, sum(asked.values()))
+    limit = min(most + -most % grain, sum(asked.values()))
     group = _repeated(span, moves[:-3])
-    return [(own, min(own.size_bytes, most)) for own in (group, _repeated(group, moves[-3:]))]
+    return [(own, min(own.size_bytes, limit)) for own in (group, _repeated(group, moves[-3:]))]
 
 
 def footprints(

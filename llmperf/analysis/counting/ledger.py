@@ -9,30 +9,35 @@ from llmperf.analysis.counting.census import Floats
 from llmperf.analysis.counting.patterns import Pattern
 from llmperf.analysis.counting.visits import ITEMS, WARPS
 from llmperf.analysis.counting.warps import LINE_BYTES, SECTOR_BYTES
-from llmperf.analysis.facts.code import Code
+from llmperf.analysis.facts.code import WRAPS, Code
 from llmperf.analysis.facts.costs import Cost
 from llmperf.analysis.facts.requests import Request
 from llmperf.analysis.ir.nodes import Instruction, Place
 from llmperf.work import Line
 
-_REQUEST_COLUMNS = ("global_requests", "global_sectors", "global_store_sectors", "global_lines")
-_REQUEST_COLUMNS += ("local_requests", "local_passes", "bank_conflicts")
-_REQUEST_COLUMNS += ("atomic_requests", "atomic_turns")
+_REQUEST_COLUMNS = (
+    *("global_requests", "global_sectors", "global_store_sectors", "global_lines"),
+    *("local_requests", "local_passes", "bank_conflicts"),
+    *("atomic_requests", "atomic_turns", "irregular_requests"),
+)
 
 
 def usual_pattern(request: Request, lanes: float) -> Pattern:
     """For an access that no probe reached: its lanes are taken to be in a row."""
     size = request.width_bytes * lanes
     lines = max(size / LINE_BYTES, 1)
-    return Pattern(max(size / SECTOR_BYTES, 1), lines, lines, lines, 1)
+    return Pattern(max(size / SECTOR_BYTES, 1), lines, lines, lines, 1, 1)
 
 
-def _request_row(found: Instruction, request: Request, pattern: Pattern) -> list[float]:
-    sectors, lines, passes, least_passes, alike = pattern
-    atomic = [1, alike] if found.op == "atomic" else [0, 0]
+def _request_row(
+    found: Instruction, request: Request, pattern: Pattern, wraps: bool
+) -> list[float]:
+    sectors, lines, passes, least_passes, alike, in_a_row = pattern
+    is_atomic = found.op == "atomic"
+    either = [is_atomic, is_atomic * alike, 1 if wraps else 1 - in_a_row]
     if request.space == "local":
-        return [0, 0, 0, 0, 1, passes, passes - least_passes, *atomic]
-    return [1, sectors, sectors * (found.op != "load"), lines, 0, 0, 0, *atomic]
+        return [0, 0, 0, 0, 1, passes, passes - least_passes, *either]
+    return [1, sectors, sectors * (found.op != "load"), lines, 0, 0, 0, *either]
 
 
 class Ledger:
@@ -67,11 +72,12 @@ class Ledger:
             for found, request in requests.items()
             if request.width_bytes and request.space in ("global", "local", "image")
         }
+        self._wrapping = {a for a in self._requests if code.depends(a.args[0]) & WRAPS}
         self._request_lines = np.array([line_of[a.place] for a in self._requests], np.int64)
         self._request_blocks = np.array([self.block_of[a] for a in self._requests], np.int64)
 
     def _named(self, row: list[float]) -> dict[str, Any]:
-        counts: dict[str, Any] = {"operations": {}, "instructions": {}, "carried": {}}
+        counts: dict[str, Any] = {"operations": {}, "instructions": {}, "carried": {}, "packed": {}}
         for (name, _, key), count in zip(self._columns, row, strict=True):
             if count >= 0.5:
                 (counts[name] if key else counts)[key or name] = round(count)
@@ -88,7 +94,12 @@ class Ledger:
         )
         visits = totals[self._request_blocks]
         rows = [
-            _request_row(a, r, patterns.get(a) or usual_pattern(r, own[ITEMS] / max(own[WARPS], 1)))
+            _request_row(
+                a,
+                r,
+                patterns.get(a) or usual_pattern(r, own[ITEMS] / max(own[WARPS], 1)),
+                a in self._wrapping,
+            )
             for (a, r), own in zip(self._requests.items(), visits, strict=True)
         ]
         if rows:

@@ -1,7 +1,7 @@
 """From the probes' addresses to what each access costs a warp, and how it moves."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Pattern(NamedTuple):
     passes: float  # through the banks of local memory
     least_passes: float
     alike: float  # the most lanes that name one address, for an atomic
+    in_a_row: float  # the share in which neighbouring lanes name one element, or neighbouring ones
 
 
 class Track(NamedTuple):
@@ -45,7 +46,7 @@ class Track(NamedTuple):
 
 
 def _stacked(arrays: list[Integers], shape: tuple[int, ...], dtype: type) -> Integers:
-    whole = np.empty((len(arrays), *shape), dtype)
+    whole: Integers = np.empty((len(arrays), *shape), dtype)
     for i, array in enumerate(arrays):
         whole[i] = array
     return whole
@@ -88,7 +89,10 @@ class Patterns:
         if is_atomic.any():
             costs[is_atomic, 4] = most_alike(ordered[is_atomic]).sum(1)
         costs[:, -1] = (ordered[..., -1] >= 0).sum(1)
-        sums: dict[Instruction, Integers] = {}
+        lane = min(2, grid.width - 1)  # clear of an edge, and in the group's first row
+        step = np.abs(self._own[:, lane] - self._own[:, max(lane - 1, 0)])
+        costs[:, 5] = costs[:, -1] * ((step == 0) | (step == [r.size_bytes for r in requests]))
+        sums: dict[Instruction, Any] = {}
         for sighting, own in zip(sightings, costs, strict=True):
             stands_for = sighting.levels[-1].trips if sighting.levels else 1
             sums[sighting.access] = sums.get(sighting.access, 0) + own * stands_for

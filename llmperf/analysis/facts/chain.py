@@ -50,7 +50,11 @@ class Chains:
         space = self._requests[found].space if found in self._requests else ""
         if found.op == "store" or space in ("", "register"):
             depth = self._costs[found].depth
-            return Path(depth * _OPERATION, depth, float_operations=depth * (found.type.scalar.kind == "float"))
+            return Path(
+                depth * _OPERATION,
+                depth,
+                float_operations=depth * (found.type.scalar.kind == "float"),
+            )
         is_far = space in ("global", "image")
         return Path(_GLOBAL_LOAD, global_loads=1) if is_far else Path(_LOCAL_LOAD, local_loads=1)
 

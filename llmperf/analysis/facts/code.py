@@ -18,7 +18,8 @@ ERRATIC = 128  # may change between groups in ways that their neighbours do not 
 _FIRST_LOOP = 256
 _ERRATIC = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "lshr", "ashr", "call", "load"}
 _MONOTONE = ("min", "max", "umin", "umax", "mul24", "mad24", "clamp", "fma", "convert")
-_WRAPPING = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "select", "call", "load", "lshr"}
+_WRAPPING = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "select", "call", "load"}
+_WRAPPING |= {"lshr", "ashr"}
 _ID_BITS = {"local_id": LANE, "local_rank": LANE, "lane": LANE, "warp": LANE, "rank": GROUP | LANE}
 
 
@@ -27,12 +28,18 @@ def condition(block: Block) -> Operand | None:
     return last.args[0] if last.op in ("br", "switch") and last.args else None
 
 
+def loses_nothing(found: Instruction) -> bool:
+    """Whether it is the mask by which the optimiser widens an int, or an exact shift."""
+    if found.op == "and" and isinstance(mask := found.args[1].value, int):
+        return mask > 0 and mask >> (mask & -mask).bit_length() - 1 == 0xFFFFFFFF
+    return found.op in ("ashr", "lshr") and bool(found.detail)
+
+
 def _is_erratic(found: Instruction, bits: int) -> bool:
     if found.op in ("icmp", "fcmp"):  # a diagonal, or a curve
         return (bits & GROUP).bit_count() > 1
-    is_widening = found.op == "and" and found.args[1].value == 0xFFFFFFFF
-    is_exact = found.detail is True or found.detail in _MONOTONE
-    return found.op in _ERRATIC and found.type != BOOL and not (is_widening or is_exact)
+    is_smooth = loses_nothing(found) or found.detail in _MONOTONE
+    return found.op in _ERRATIC and found.type != BOOL and not is_smooth
 
 
 class Code:
@@ -102,7 +109,7 @@ class Code:
             regions = [self.regions.all[index] for index in self.regions.of(found.args[0])]
             return WRAPS | DATA * (not regions or any(region.holds_data for region in regions))
         is_shared = found.op == "call" and found.detail.startswith(("shfl", "vote", "sub_group"))
-        return WRAPS * (found.op in _WRAPPING) | LANE * is_shared
+        return WRAPS * (found.op in _WRAPPING and not loses_nothing(found)) | LANE * is_shared
 
     def _find_dependences(self) -> None:
         steps = [(i, self._own_bits(i), self._controls(i)) for i in self.instructions if i.name]

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from llmperf.analysis.facts.code import Code
+from llmperf.analysis.facts.code import Code, loses_nothing
 from llmperf.analysis.facts.expansions import expansion
 from llmperf.analysis.facts.requests import Request
 from llmperf.analysis.ir.nodes import Instruction, Operand, Type
@@ -60,8 +60,8 @@ class Cost:
     depth: float = 0  # dependent instructions from its operands to its result
     fast_math: bool = False
 
-    def issue(self, pipe: str, count: float = 1) -> None:
-        self.warps[f"instructions.{pipe}"] += count  # type: ignore[assignment]
+    def issue(self, pipe: str, count: int = 1) -> None:
+        self.warps[f"instructions.{pipe}"] += count
 
     def operate(self, kind: str, type_: Type, count: int) -> None:
         """`kind` is a basic operation or a function's name."""
@@ -78,7 +78,9 @@ class Cost:
             self.depth += 1
             return
         own = expansion(kind, bits)
-        family = next((name for name, pattern in _FAMILIES.items() if re.fullmatch(pattern, kind)), "function")
+        family = next(
+            (name for name, pattern in _FAMILIES.items() if re.fullmatch(pattern, kind)), "function"
+        )
         self.items[f"operations.{precision}_{family}"] += count
         self.items.update(fp32_flops=own.flops32 * count, fp64_flops=own.flops64 * count)
         pipes = {"fp32": own.fp32, "fp64": own.fp64, "special": own.special, "int": own.other}
@@ -89,7 +91,9 @@ class Cost:
     def shorten(self, share: float) -> None:
         """The same operations, in fewer instructions."""
         for counts in (self.items, self.warps):
-            for name in (name for name in counts if not name.startswith("operations.")):
+            for name in (
+                name for name in counts if not name.startswith(("operations.", "packed."))
+            ):
                 counts[name] = round(counts[name] * share)
 
     def convert(self, source: Type, target: Type, count: int) -> None:
@@ -125,12 +129,8 @@ def _fusions(code: Code) -> tuple[set[Instruction], set[Instruction]]:
 
 def _is_extension(found: Instruction) -> bool:
     """A half of the pair of shifts, or the mask, by which the optimiser widens an int."""
-    if found.type.bits != 64:
-        return False
-    if found.op == "and":
-        return _number(found.args[1]) == 0xFFFFFFFF
     is_up = found.op == "shl" and (_number(found.args[1]) or 0) >= 32
-    return is_up or (found.op == "ashr" and bool(found.detail))
+    return found.type.bits == 64 and (is_up or loses_nothing(found))
 
 
 def _access(cost: Cost, found: Instruction, request: Request) -> None:
@@ -151,12 +151,12 @@ def _access(cost: Cost, found: Instruction, request: Request) -> None:
 
 
 def _geometric(cost: Cost, name: str, type_: Type, prefix: str) -> None:
-    cost.operate("add", type_, type_.count * (name == "distance"))
-    cost.operate("mul", type_, 1 + type_.count * (name == "normalize"))
-    cost.operate("fma", type_, type_.count - 1)
+    cost.operate("add", type_, type_.length * (name == "distance"))
+    cost.operate("mul", type_, 1 + type_.length * (name == "normalize"))
+    cost.operate("fma", type_, type_.length - 1)
     if name != "dot":
         cost.operate("rsqrt" if name == "normalize" else f"{prefix}sqrt", type_, 1)
-    cost.depth += type_.count - 2
+    cost.depth += type_.length - 2
 
 
 def _call(cost: Cost, found: Instruction) -> None:
@@ -175,16 +175,16 @@ def _call(cost: Cost, found: Instruction) -> None:
         cost.issue("tensor")
         cost.depth += 8
     elif args and re.search(r"convert|(float|double|int|ll)2[a-z]|^fpto", name):
-        cost.convert(args[0].type, type_, type_.count)
+        cost.convert(args[0].type, type_, type_.length)
     elif worked_on.scalar.kind != "float" or name == "asm" or name.startswith("is"):
         kind = "mul" if plain in _MULTIPLYING else "other"
-        cost.operate(kind, Type("int"), type_.count * (1 + ("clamp" in name)))
+        cost.operate(kind, Type("int"), type_.length * (1 + ("clamp" in name)))
     elif plain in _GEOMETRIC:
         _geometric(cost, plain, args[0].type, name.removesuffix(plain))
     else:
         for kind in _SIMPLE.get(plain, (name,)):
             cost.operate(
-                kind, worked_on, min(worked_on.count, 3) if plain == "cross" else worked_on.count
+                kind, worked_on, min(worked_on.length, 3) if plain == "cross" else worked_on.length
             )
 
 
@@ -207,13 +207,13 @@ def _cost(found: Instruction, is_fused: bool, fast_math: bool) -> Cost:
     elif op == "call":
         _call(cost, found)
     elif op in _CONVERSIONS:
-        cost.convert(found.args[0].type, type_, type_.count)
+        cost.convert(found.args[0].type, type_, type_.length)
     elif op[1:] in ("div", "rem"):
-        cost.operate(_division(found), type_, type_.count)
+        cost.operate(_division(found), type_, type_.length)
     elif op in _ARITHMETIC:
-        cost.operate("fma" if is_fused else _ARITHMETIC[op], type_, type_.count)
+        cost.operate("fma" if is_fused else _ARITHMETIC[op], type_, type_.length)
     elif op == "fcmp":
-        cost.operate("other", found.args[0].type, type_.count)
+        cost.operate("other", found.args[0].type, type_.length)
     elif op in ("gep", "pixel"):
         cost.operate("add", Type("int"), len(found.args) - 1)
         cost.depth = len(found.args) - 1
@@ -221,10 +221,12 @@ def _cost(found: Instruction, is_fused: bool, fast_math: bool) -> Cost:
         cost.operate("other", Type("int"), int(found.detail[0].endswith(("id", "rank", "lane"))))
     elif op not in _FREE and not _is_extension(found):
         kind = "mul" if is_fused or op == "mul" else "add" if op in ("add", "sub") else "other"
-        cost.operate(kind, Type("int"), type_.count)
-    if type_.kind == "vector":
-        counts = (n for name, n in list(cost.items.items()) if name.startswith("operations."))
-        cost.items["packed_operations"] += sum(counts) * (type_.count - 1) // type_.count
+        cost.operate(kind, Type("int"), type_.length)
+    for name, count in list(cost.items.items()) if type_.kind == "vector" else ():
+        if name.startswith("operations."):
+            cost.items[name.replace("operations", "packed")] = (
+                count * (type_.length - 1) // type_.length
+            )
     return cost
 
 
@@ -243,7 +245,9 @@ def _has_fixed_base(code: Code, found: Instruction) -> bool:
     return not found.args[0].name or (loop.parent is not None and is_outside)
 
 
-def find_costs(code: Code, requests: dict[Instruction, Request], fast_math: bool) -> dict[Instruction, Cost]:
+def find_costs(
+    code: Code, requests: dict[Instruction, Request], fast_math: bool
+) -> dict[Instruction, Cost]:
     sums, products = _fusions(code)
     costs = {}
     folded: set[str] = set()  # functions of constants, which a GPU's compiler works out
@@ -256,9 +260,12 @@ def find_costs(code: Code, requests: dict[Instruction, Request], fast_math: bool
         elif found in requests:
             _access(costs.setdefault(found, Cost()), found, requests[found])
         elif _is_stored_sign(code, found):
-            costs.setdefault(found, Cost()).operate("add", found.type, found.type.count)
+            costs.setdefault(found, Cost()).operate("add", found.type, found.type.length)
         else:
             costs[found] = Cost() if found in products else _cost(found, found in sums, fast_math)
+        if found.is_copy:
+            own = (n for name, n in costs[found].items.items() if name.startswith("operations."))
+            costs[found].items["unrolled_operations"] = sum(own)
         if _has_fixed_base(code, found):
             costs[found].shorten(_POWER_OF_FIXED_BASE)
     for loop in code.flow.loops:

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 
 class Expansion(NamedTuple):
-    flops32: float  # FADD + FMUL + 2 x FFMA
-    flops64: float  # DADD + DMUL + 2 x DFMA
-    fp32: float  # instructions on that pipe, with compares, min/max and selects
-    fp64: float
-    special: float  # MUFU, and the conversions and roundings that run at its rate
-    other: float  # integer, logic, moves, branches
-    depth: float  # instructions on the longest dependent path
+    flops32: int  # FADD + FMUL + 2 x FFMA
+    flops64: int  # DADD + DMUL + 2 x DFMA
+    fp32: int  # instructions on that pipe, with compares, min/max and selects
+    fp64: int
+    special: int  # MUFU, and the conversions and roundings that run at its rate
+    other: int  # integer, logic, moves, branches
+    depth: int  # instructions on the longest dependent path
 
 
 _Row = tuple[int, int, int, int, int, int, int]

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from llmperf.analysis.facts.code import Code, condition
+from llmperf.analysis.facts.code import Code, condition, loses_nothing
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import BOOL, Block, Instruction, Operand
 from llmperf.analysis.ir.reader import CASTS
@@ -57,7 +57,7 @@ class Induction:
 
     def carried(self, phi: Instruction) -> Operand:
         assert self._loop.latch
-        return phi.args[phi.detail.index(self._loop.latch.label)]
+        return phi.args[int(phi.detail.index(self._loop.latch.label))]
 
     def course(self, operand: Operand) -> Course:
         return self._courses.get(operand.value, Course.FIXED) if operand.name else Course.FIXED
@@ -83,9 +83,8 @@ class Induction:
         if worst != Course.LINEAR or found.op in _SUMS or found.op in _COPIES:
             return worst
         is_scaled = found.op in ("mul", "fmul") and min(courses) == Course.FIXED
-        is_shifted = found.op == "shl" or (found.op in ("ashr", "lshr") and found.detail)
-        is_widened = found.op == "and" and found.args[1].value == 0xFFFFFFFF
-        stays = is_scaled or ((is_shifted or is_widened) and courses[1] == Course.FIXED)
+        is_shifted = found.op == "shl" or loses_nothing(found)
+        stays = is_scaled or (is_shifted and courses[1] == Course.FIXED)
         return Course.LINEAR if stays else Course.FORMULA
 
     def _following(self, phi: Instruction, value: Operand) -> Operand | None:

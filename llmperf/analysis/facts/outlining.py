@@ -166,9 +166,10 @@ class _Outliner:
         for exit_ in induction.exits:
             test = self._code.source(exit_.test)
             used = {arg.name for step in exit_.steps for arg in step.args}
-            phi = next((p for p in starts if p.name in used), None)
+            tested = [phi for phi in starts if phi.name in used]
             fixed = [a for a in test.args if induction.course(a) == Course.FIXED] if test else []
-            if exit_.is_linear and phi and fixed:
+            if exit_.is_linear and tested and fixed:
+                phi = tested[0]
                 limits[phi] = self.value(fixed[0], scope)
                 distance = self._node("-", limits[phi], starts[phi])
                 trips = self._node("min", trips, self._node("/", distance, steps[phi]))
@@ -197,7 +198,8 @@ def outline_of(
     code: Code, inductions: dict[Loop, Induction], scalars: Mapping[tuple[int, int], str]
 ) -> Outline:
     """`scalars` names what is passed by value, by its parameter and offset."""
-    outliner, flow, accesses = _Outliner(code, scalars), code.flow, []
+    outliner, flow = _Outliner(code, scalars), code.flow
+    accesses: list[Access] = []
     scopes = {code.blocks[0]: _Scope()}
     try:
         for block in code.blocks[1:]:

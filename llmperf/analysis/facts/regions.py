@@ -43,7 +43,7 @@ class Region:
 def _pointers(type_: Type, start: int = 0) -> Iterator[int]:
     if type_.kind == "ptr":
         yield start
-    elif type_.kind == "struct" or (type_.kind == "array" and type_.count <= 256):
+    elif type_.kind == "struct" or (type_.kind == "array" and type_.length <= 256):
         for offset, member in type_.members():
             yield from _pointers(member, start + offset)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llmperf.analysis.facts.code import Code
 from llmperf.analysis.ir.nodes import Instruction, Operand
@@ -16,7 +16,7 @@ class Request(NamedTuple):
     width_bytes: int  # of its request; zero if it rides on an earlier access's
 
 
-def _split(code: Code, address: Operand) -> tuple[tuple[object, ...], int]:
+def _split(code: Code, address: Operand) -> tuple[tuple[Any, ...], int]:
     """An address as its variable parts and a constant offset."""
     parts: list[object] = []
     offset = 0
@@ -36,8 +36,11 @@ def _sizes(code: Code, found: Instruction, space: str) -> tuple[int, int]:
         size = found.type.size if found.detail >= found.type.size else found.type.stored_bytes
         return size, size
     stored, source = found.args[1].type, code.source(found.args[1])
-    is_padded = source and source.op == "shufflevector" and source.args[0].type.count == 3
-    return stored.stored_bytes * 3 // 4 if is_padded and stored.count == 4 else stored.stored_bytes, stored.stored_bytes
+    is_padded = source and source.op == "shufflevector" and source.args[0].type.length == 3
+    return (
+        stored.stored_bytes * 3 // 4 if is_padded and stored.length == 4 else stored.stored_bytes,
+        stored.stored_bytes,
+    )
 
 
 def _indexed_arrays(code: Code) -> set[int]:
@@ -50,12 +53,11 @@ def _indexed_arrays(code: Code) -> set[int]:
 
 
 def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, Request]) -> None:
-    rows: dict[tuple[object, ...], dict[int, Instruction]] = defaultdict(dict)
+    rows: dict[tuple[str, int, tuple[Any, ...]], dict[int, Instruction]] = defaultdict(dict)
     for found in accesses:
         parts, offset = _split(code, found.args[0])
         rows[found.op, requests[found].size_bytes, parts][offset] = found
     for (_, size, parts), row in rows.items():
-        assert isinstance(size, int) and isinstance(parts, tuple)
         for offset, found in sorted(row.items()) if len(row) > 1 else ():
             align = found.detail
             if requests[found].space == "local" and str(parts[0]).startswith("@"):
@@ -76,7 +78,9 @@ def find_requests(code: Code) -> dict[Instruction, Request]:
         if space in ("private", "argument") and not code.regions.of(found.args[0]) & indexed:
             space = "register"
         size, width = _sizes(code, found, space)
-        requests[found] = Request("constant" if space == "argument" else space, size or 1, width or 1)
+        requests[found] = Request(
+            "constant" if space == "argument" else space, size or 1, width or 1
+        )
     for block in code.blocks:
         plain = [found for found in block.instructions if found.op in ("load", "store")]
         _merge(code, [a for a in plain if requests[a].space in ("global", "local")], requests)

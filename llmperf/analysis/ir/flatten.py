@@ -34,7 +34,7 @@ class _Flattener:
             for old in block.instructions:
                 out.place = old.place if old.place != NOWHERE else out.place
                 name, args = old.name and prefix + old.name, list(map(renamed, old.args))
-                new = Instruction(old.op, name, old.type, args, old.detail, out.place)
+                new = Instruction(old.op, name, old.type, args, old.detail, out.place, old.is_copy)
                 if new.op == "ret":
                     returns.append((args[0] if args else None, out.label))
                     out.jump(prefix + "return")

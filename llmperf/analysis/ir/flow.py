@@ -58,6 +58,9 @@ def _join_latches(header: Block, latches: list[Block]) -> Block:
 
 
 class Flow:
+    blocks: list[Block]
+    rank: dict[str, int]
+
     def __init__(self, blocks: list[Block]) -> None:
         self._order(blocks)
         joined = [_join_latches(b, own) for b in self.blocks if len(own := self._latches(b)) > 1]

@@ -123,7 +123,7 @@ def _vector_access(out: Builder, name: str, call: Instruction) -> Operand:
     type_ = call.type if is_load else call.args[0].type
     stored = type_
     if "_half" in name:
-        stored = vector(floating(16), type_.count) if type_.parts else floating(16)
+        stored = vector(floating(16), type_.length) if type_.parts else floating(16)
     stride = stored.size if "a_half" in name else stored.stored_bytes
     address = out.offset(call.args[-1], call.args[-2], stride)
     if is_load:
@@ -196,7 +196,7 @@ def _query(out: Builder, symbol: str, name: str, type_: Type) -> Operand | None:
         return out.ask("global_size", _IMAGE_SIDES.index(name))
     if name == "get_image_dim":
         sides = Operand(type_, None)
-        for axis_ in range(min(type_.count, 3)):
+        for axis_ in range(min(type_.length, 3)):
             sides = out.emit(
                 "insertelement", type_, sides, out.ask("global_size", axis_), long(axis_)
             )

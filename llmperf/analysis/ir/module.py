@@ -4,6 +4,7 @@ llvmlite could parse it, but shows neither predicates, address arithmetic nor so
 """
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from llmperf.analysis.ir.nodes import (
@@ -116,6 +117,7 @@ class Module:
         # An entry block with no label has the number after the parameters'.
         blocks = [Block(f"%{sum(p.value[1:].isdigit() for p in parameters)}")]
         constants: list[Instruction] = []
+        alike: dict[object, list[Instruction]] = defaultdict(list)
 
         def hoist(expression: Instruction) -> Operand:
             expression.name = f"%constant {len(constants)}"
@@ -131,6 +133,12 @@ class Module:
                 instruction = Reader(statement[2], self._type, hoist).instruction()
                 instruction.name, instruction.place = statement[1] or "", self._place(statement[3])
                 blocks[-1].instructions.append(instruction)
+                if statement[3]:
+                    callee = instruction.detail if instruction.op == "call" else None
+                    alike[statement[3], instruction.op, callee].append(instruction)
+        for copies in alike.values():
+            for instruction in copies:
+                instruction.is_copy = len(copies) > 2
         blocks = [block for block in blocks if block.instructions]
         blocks[0].instructions[:0] = constants
         return Function(parameters, by_value, blocks)

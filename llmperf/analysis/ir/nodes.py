@@ -11,7 +11,7 @@ class Type(NamedTuple):
     align: int = 1
     bits: int = 0  # of a scalar; for a pointer, its address space
     parts: tuple["Type", ...] = ()  # a struct's members, or the one type of the elements
-    count: int = 1
+    length: int = 1  # of a vector or array
     offsets: tuple[int, ...] = ()  # of a struct's members
 
     @property
@@ -21,13 +21,13 @@ class Type(NamedTuple):
     @property
     def stored_bytes(self) -> int:
         """Without the padding of a vector of three."""
-        return self.parts[0].size * self.count if self.kind == "vector" else self.size
+        return self.parts[0].size * self.length if self.kind == "vector" else self.size
 
     def members(self) -> list[tuple[int, "Type"]]:
         """Each member or element, with its offset."""
         if self.kind == "struct":
             return list(zip(self.offsets, self.parts, strict=True))
-        return [(i * self.parts[0].size, self.parts[0]) for i in range(self.count)]
+        return [(i * self.parts[0].size, self.parts[0]) for i in range(self.length)]
 
 
 def _padded(size: int) -> int:
@@ -109,6 +109,7 @@ class Instruction:
     args: list[Operand]
     detail: Any = None
     place: Place = NOWHERE
+    is_copy: bool = False  # one of many from one piece of source, as in an unrolled loop
 
     @property
     def result(self) -> Operand:

@@ -135,7 +135,7 @@ class Reader:
                 return self._aggregate(type_)
             if self.accept("splat"):
                 self.take()
-                return Operand(type_, tuple(self._list(")", self.operand)) * type_.count)
+                return Operand(type_, tuple(self._list(")", self.operand)) * type_.length)
             if token in _EXPRESSIONS:
                 expression = self.instruction()
                 self.accept(")")
@@ -198,7 +198,7 @@ class Reader:
                 op = "add" if "disjoint" in flags else op
                 return Instruction(op, "", left.type, [left, right], "exact" in flags)
             is_vector = left.type.kind == "vector"
-            result = nodes.vector(BOOL, left.type.count) if is_vector else BOOL
+            result = nodes.vector(BOOL, left.type.length) if is_vector else BOOL
             return Instruction(op, "", result, [left, right], flags[-1])
         if op in CASTS:
             source = self.operand()
@@ -217,7 +217,7 @@ class Reader:
         if op == "extractelement":
             result = result.scalar
         elif op == "shufflevector":
-            result = nodes.vector(result.scalar, args[2].type.count)
+            result = nodes.vector(result.scalar, args[2].type.length)
         return Instruction(op, "", result, args)
 
     def _other(self, op: str, flags: list[str]) -> Instruction:

@@ -18,9 +18,9 @@ from llmperf.analysis.running.values import (
     where,
 )
 
-_SAME_IN_NUMPY = ("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin")
-_SAME_IN_NUMPY += ("cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "rint", "abs")
-_SAME_IN_NUMPY += ("hypot", "fmod", "copysign", "ldexp", "sign", "isnan", "isinf", "isfinite")
+_SAME_IN_NUMPY = {"sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin"}
+_SAME_IN_NUMPY |= {"cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "rint", "abs"}
+_SAME_IN_NUMPY |= {"hypot", "fmod", "copysign", "ldexp", "sign", "isnan", "isinf", "isfinite"}
 
 
 def _bit_length(a: Value) -> Value:
@@ -56,7 +56,7 @@ _ELEMENTWISE: dict[str, Function] = {
     **dict.fromkeys(("pow", "powi"), np.float_power),
     **dict.fromkeys(("convert", "convert_sat"), lambda a: a),
     **dict.fromkeys(("uconvert", "uconvert_sat"), unsigned),
-    **dict.fromkeys(("rotate",), lambda a, by: _funnel(a, a, by)),
+    "rotate": lambda a, by: _funnel(a, a, by),
     "abs": lambda a, *_: np.abs(a),
     "uabs": lambda a: a,
     "min": np.fmin,
@@ -155,7 +155,7 @@ def call_of(found: Instruction) -> Function:
             result = function(*values)
         except (TypeError, ValueError):  # the user's own function, by a built-in's name
             result = _arbitrary(*values)
-        if isinstance(result, tuple) and len(result) != len(_parts(zero)) or not type_.parts:
+        if len(_parts(result)) != len(_parts(zero)) or not type_.parts:
             result = _parts(result)[0]
         return each(
             lambda part, _: np.asarray(part * sign if sign < 0 else part).astype(dtype)[()],

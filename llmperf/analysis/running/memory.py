@@ -65,7 +65,7 @@ def initial_bytes(initial: Operand) -> Bytes:
 
 
 def _typed(content: Bytes, dtype: Any) -> NDArray[Any]:
-    return content[: len(content) - len(content) % np.dtype(dtype).itemsize].view(dtype)
+    return np.frombuffer(content, dtype, len(content) // np.dtype(dtype).itemsize)
 
 
 class Contents:
@@ -176,8 +176,8 @@ class Memory:
                 content, is_written, starts, size = kept
                 offset = address - start_of(index)
                 is_inside = mask & (offset >= 0) & (offset < size)
-                at, values, is_inside = np.broadcast_arrays(starts + offset, value, is_inside)
-                slots = at[is_inside] // value.itemsize
+                ats, values, is_inside = np.broadcast_arrays(starts + offset, value, is_inside)
+                slots = ats[is_inside] // value.itemsize
                 _typed(content, value.dtype)[slots] = values[is_inside]
                 is_written.view(f"u{value.itemsize}")[slots] = (
                     0x0101010101010101 >> 64 - 8 * value.itemsize

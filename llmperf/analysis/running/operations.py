@@ -83,13 +83,13 @@ def _cast(op: str, source: Type, target: Type) -> Function:
 
 def _bitcast(source: Type, target: Type) -> Function:
     dtype, width, own = dtype_of(target), target.scalar.bits, source.scalar.bits
-    if source.count == target.count:
+    if source.length == target.length:
         return partial(each, lambda a: a.view(dtype))
 
     def regrouped(value: Value) -> Value:
         words = [unsigned(a).astype(np.uint64) for a in (value if source.parts else [value])]
         parts = []
-        for first in range(0, width * target.count, width):
+        for first in range(0, width * target.length, width):
             pieces = words[first // own : max((first + width) // own, first // own + 1)]
             whole = sum(piece << np.uint64(i * own) for i, piece in enumerate(pieces))
             whole = whole >> np.uint64(first % own) & np.uint64(2 ** min(width, 64) - 1)

@@ -1,0 +1,126 @@
+"""Many launches to their `Work`: from the cache where it has them, else on all cores."""
+
+import hashlib
+import os
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
+
+from llmperf import arguments, cache
+from llmperf.analysis.analyzer import Job, assemble, tally_of
+from llmperf.analysis.compiler import TIMEOUT_S
+from llmperf.analysis.counting.counter import Tally
+from llmperf.analysis.subject import AnalysisError, Compilable, following
+from llmperf.arguments import Buffer
+from llmperf.core import Launch
+from llmperf.errors import SourceError
+from llmperf.process import Message, Worker, WorkerDied, WorkerTimeout, serve
+from llmperf.work import Work
+
+# In launches: what a new kernel costs, what starting a worker does, and one piece of work.
+_KERNEL_COST, _WORKER_COST, _CHUNK = 12, 150, 256
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _described(job: Job) -> dict[str, Any]:
+    args = [arguments.to_json(own, contents=True) for own in job.arguments]
+    return {**vars(job.call.launch), "args": args, "local_bytes": job.local_bytes}
+
+
+def _arrays(job: Job) -> list[bytes]:
+    return [own.data for own in job.call.arguments if isinstance(own, Buffer) and own.data]
+
+
+def _key(job: Job) -> str:
+    digests = [hashlib.sha256(array).hexdigest() for array in _arrays(job)]
+    given = [isinstance(own, Buffer) and own.data is not None for own in job.call.arguments]
+    return cache.key_of(job.subject.key, _described(job), digests, given)
+
+
+def _recorded(count: Callable[[], Tally]) -> dict[str, Any]:
+    try:
+        return count().to_json()
+    except SourceError as error:
+        return {"error": str(error)}
+
+
+def _in_workers(chunks: list[dict[str, Job]], count: int) -> Iterator[dict[str, Any]]:
+    workers = [Worker(__name__, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]
+    idle = queue.SimpleQueue[Worker]()
+    for worker in workers:
+        idle.put(worker)
+
+    def run(chunk: dict[str, Job]) -> dict[str, Any]:
+        compilable = next(iter(chunk.values())).subject.compilable
+        request = {"kernel": asdict(compilable), "launches": list(map(_described, chunk.values()))}
+        worker = idle.get()
+        try:
+            return dict(zip(chunk, worker.call(request, 2 * TIMEOUT_S)["tallies"], strict=True))
+        except (WorkerDied, WorkerTimeout) as cause:
+            reason = f"The analysis of {compilable.name} gave up ({cause}): simplify the kernel."
+            return dict.fromkeys(chunk, {"error": reason})  # noqa: RUF024
+        finally:
+            idle.put(worker)
+
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield from pool.map(run, chunks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for worker in workers:
+            worker.close()
+
+
+def _counted(jobs: dict[str, Job]) -> Iterator[dict[str, Any]]:
+    """Records by key, a piece at a time. Arrays stay in this process."""
+    by_kernel: dict[str, list[str]] = {}
+    for key, job in jobs.items():
+        if not _arrays(job):
+            by_kernel.setdefault(job.subject.key, []).append(key)
+    cost = sum(_KERNEL_COST + len(keys) for keys in by_kernel.values())
+    here = dict(jobs)
+    if (count := min(cores(), cost // _WORKER_COST)) > 1:
+        pieces = (
+            keys[i : i + _CHUNK] for keys in by_kernel.values() for i in range(0, len(keys), _CHUNK)
+        )
+        yield from _in_workers([{key: here.pop(key) for key in piece} for piece in pieces], count)
+    yield {key: _recorded(lambda: tally_of(job)) for key, job in here.items()}  # noqa: B023
+
+
+def works_of(jobs: Sequence[Job]) -> list[Work | AnalysisError]:
+    keys = list(map(_key, jobs))
+    records = cache.read(keys)
+    for piece in _counted({k: job for k, job in zip(keys, jobs, strict=True) if k not in records}):
+        cache.write({key: record for key, record in piece.items() if "error" not in record})
+        records |= piece
+    return [
+        AnalysisError(records[key]["error"])
+        if "error" in records[key]
+        else assemble(job, Tally.from_json(records[key]))
+        for key, job in zip(keys, jobs, strict=True)
+    ]
+
+
+def main() -> None:
+    counter_of = lru_cache(1)(Compilable.counter)
+
+    def handle(request: Message, _: list[bytes], alive: Callable[[], None]) -> Message:
+        compilable = Compilable(**request["kernel"])
+
+        def count(own: dict[str, Any]) -> Tally:
+            alive()
+            counter, args = counter_of(compilable), list(map(arguments.from_json, own["args"]))
+            with following(compilable.name):
+                return counter.count(
+                    Launch.of(own["gsize"], own["lsize"]), args, own["local_bytes"]
+                )
+
+        return {"tallies": [_recorded(lambda: count(own)) for own in request["launches"]]}  # noqa: B023
+
+    serve(handle)

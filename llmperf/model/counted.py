@@ -1,0 +1,78 @@
+"""The path for launches that the analysis could count: the fast model, then the network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from llmperf.model.adjustment import NONE, Adjustment, fit_adjustments
+from llmperf.model.examples import Example, log_times, numbers
+from llmperf.model.fast import FastModel, FastTime
+from llmperf.model.interval import covering
+from llmperf.model.prompt import Prompt
+from llmperf.model.regression import Floats, Regression
+
+_TRUSTS = (0.0, 0.5, 1.0)
+
+
+def _corrected(examples: Sequence[Example], corrections: Floats) -> Floats:
+    fast = np.array([example.fast[:2] for example in examples if example.fast]).reshape(-1, 2)
+    return np.asarray(np.logaddexp(fast[:, 0], fast[:, 1] + corrections))
+
+
+@dataclass(frozen=True)
+class Counted:
+    fast: FastModel
+    trust: float  # the share of the network's correction that is applied
+    adjustments: dict[str, Adjustment]  # by a training kernel's code
+    log_half_width: float  # of the 80% interval
+    adjusted_log_half_width: float
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Counted":
+        return cls(
+            FastModel.from_json(record["fast"]),
+            float(record["trust"]),
+            {code: Adjustment.from_json(own) for code, own in record["adjustments"].items()},
+            float(record["log_half_width"]),
+            float(record["adjusted_log_half_width"]),
+        )
+
+    @classmethod
+    def fit(
+        cls,
+        fast: FastModel,
+        scaling: Regression,
+        training: tuple[Sequence[Example], Floats],
+        validation: tuple[Sequence[Example], Floats],
+    ) -> "Counted":
+        """From counted examples, each part with the network's corrections for them."""
+        examples, corrections = validation
+        errors = {t: _corrected(examples, t * corrections) - log_times(examples) for t in _TRUSTS}
+        # The network has to earn its say on families that it never saw, where there are any.
+        trust = min(errors, key=lambda t: np.abs(errors[t]).mean()) if examples else 1.0
+        examples, corrections = training
+        unseen = [errors[trust]]
+        if len({example.family for example in examples}) > 1:  # their fast times are out of fold
+            unseen.append(_corrected(examples, 0 * corrections) - log_times(examples))
+        times = [fast.time(example.work) for example in examples if example.work]
+        adjustments, adjusted_errors = fit_adjustments(
+            replace(scaling, log_fixed_ns=times[0].log_fixed_ns),
+            [example.prompt for example in examples],
+            np.array([time.log_work_ns for time in times]) + trust * corrections,
+            log_times(examples),
+        )
+        return cls(
+            fast, trust, adjustments, covering(np.concatenate(unseen)), covering(adjusted_errors)
+        )
+
+    def finish(
+        self, scaling: Regression, prompt: Prompt, fast: FastTime, correction: float
+    ) -> tuple[float, float]:
+        """The log time, and its interval's half width."""
+        own = self.adjustments.get(prompt.code)
+        base = replace(scaling, log_fixed_ns=fast.log_fixed_ns)
+        log_work = np.array([fast.log_work_ns + self.trust * correction])
+        log_ns = float((own or NONE).log_time(base, numbers([prompt]), log_work)[0])
+        return log_ns, self.adjusted_log_half_width if own else self.log_half_width
