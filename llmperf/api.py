@@ -97,8 +97,9 @@ def measure(
     The arguments are as for `predict`; arrays in `args` are copied and never changed. `device`
     picks an OpenCL device by number or name, and is otherwise the first, a GPU if there is one.
     """
-    from llmperf.analysis.binding import resolve
+    from llmperf.analysis.analyzer import Job
     from llmperf.analysis.frontend import parse
+    from llmperf.analysis.subject import Subject
     from llmperf.harness.plan import Target, Trial
     from llmperf.harness.single import time_launch
 
@@ -107,8 +108,9 @@ def measure(
     chosen = unit.select(kernel)
     if chosen.unsupported:
         raise LaunchError(chosen.unsupported)
-    call, notes = resolve(chosen, launch, args)
+    job = Job.of(Subject.of_opencl(unit.program, chosen), launch, args)
+    call = job.call
     if any(isinstance(given, Buffer) and given.is_null for given in call.arguments):
         raise LaunchError('A null pointer cannot be timed: give {"bytes": n} with n above zero.')
     target = Target(unit.program, chosen.name, chosen.parameters)
-    return time_launch(target, Trial(call.launch, call.arguments), device, notes)
+    return time_launch(target, Trial(call.launch, call.arguments), device, list(job.notes))

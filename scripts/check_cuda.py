@@ -20,6 +20,7 @@ from llmperf.config import TrainConfig
 from llmperf.core import Launch
 from llmperf.model import checkpoint
 from llmperf.model.base import add_adapter, load_base
+from llmperf.model.card import FROM_TEXT
 from llmperf.model.examples import Example, fit_regression, log_times, numbers
 from llmperf.model.network import Network
 from llmperf.model.prompt import text_prompt
@@ -79,11 +80,14 @@ def check(config: transformers.PretrainedConfig, on_cpu: bool) -> bool:
         reference = network_on(torch.device("cpu"), folder, regression)
     checkpoint.restore(reference, trainer.state.best)
     reference.shares_encoding = False
-    predicted = network.log_times(prompts)
+    predicted, apart = (
+        np.logaddexp(regression.log_fixed_ns, own.outputs(prompts)[:, FROM_TEXT])
+        for own in (network, reference)
+    )
     before, after = (
         np.abs(p - targets).mean() for p in (regression.log_time(numbers(prompts)), predicted)
     )
-    gap = np.abs(predicted - reference.log_times(prompts)).max()
+    gap = np.abs(predicted - apart).max()
     # bf16 keeps three digits, and the head magnifies what it loses.
     passed = bool(network.shares_encoding and after < before / 2 and gap < 0.15)
     precision = "bf16" if accelerator.mixed_precision == "bf16" else "fp32"

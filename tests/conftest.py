@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from llmperf.analysis.analyzer import Job
+from llmperf.analysis.subject import prepare
+from llmperf.core import Launch
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -23,6 +27,17 @@ FEW = [
     "launches.local_sizes=[64]",
     "launches.memory_mb=2",
 ]
+
+
+def job_of(source, gsize, lsize=None, args=None):
+    return Job.of(prepare(source), Launch.of(gsize, lsize), args)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LLMPERF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 def command(module, *args):

@@ -41,10 +41,26 @@ def test_the_adapter_is_standard_and_has_learnt(model):
 def test_evaluate_repeats_the_runs_own_figures(workdir, model):
     found = json.loads(run("llmperf.evaluate", "out=report", "--json", cwd=workdir).stdout)
     saved = json.loads((model / "metrics.json").read_text())["test"]
-    assert list(found["scores"]) == ["model", "regression", "sizes", "constant"]
+    assert list(found["scores"]) == [
+        "model",
+        "fast",
+        "physical",
+        "text_only",
+        "regression",
+        "sizes",
+        "constant",
+    ]
+    assert found["counted_rows"] == found["rows"]
     for name, scores in found["scores"].items():
         assert scores == pytest.approx(saved["scores"][name], abs=0.01)
     assert (workdir / "report/test.png").exists()
+
+
+def test_the_text_only_experiment_counts_nothing(dataset, tiny_models, tmp_path):
+    args = [f"dataset={dataset}", f"model={tiny_models['llama']}", "experiment=text_only"]
+    found = json.loads(run("llmperf.finetune", *args, "--json", cwd=tmp_path).stdout)
+    assert list(found["test"]["scores"]) == ["model", "regression", "sizes", "constant"]
+    assert llmperf.predict(SAXPY, 1 << 22, model=tmp_path / "outputs/model").bound == "unknown"
 
 
 def test_only_training_kernels_get_an_adjustment(model):

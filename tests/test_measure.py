@@ -9,14 +9,12 @@ from contextlib import nullcontext
 import numpy as np
 import pyopencl as cl
 import pytest
-from conftest import SAXPY, refusal, run
+from conftest import SAXPY, job_of, refusal, run
 
 import llmperf
 from llmperf import LlmperfError
-from llmperf.analysis.binding import resolve
 from llmperf.analysis.frontend import parse
 from llmperf.arguments import Buffer
-from llmperf.core import Launch
 from llmperf.harness import bench as bench_module
 from llmperf.harness import guarded
 from llmperf.harness.bench import Bench
@@ -30,7 +28,7 @@ IDLE = "The launch changed none of its buffers: check its arguments."
 def timed(bench, source):
     unit = parse(source)
     kernel = unit.select(None)
-    call, _ = resolve(kernel, Launch.of(256, 64), None)
+    call = job_of(source, 256, 64).call
     target = Target(unit.program, kernel.name, kernel.parameters)
     return bench.time(target, Trial(call.launch, call.arguments), StoppingRule(), 30)
 

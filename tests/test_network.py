@@ -3,13 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from conftest import BASE_MODEL, SAXPY
+from conftest import BASE_MODEL, SAXPY, job_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmperf.analysis.binding import resolve
-from llmperf.analysis.frontend import parse
-from llmperf.core import Launch
 from llmperf.data.split import merge_families, split_families
 from llmperf.model.adjustment import fit_adjustments
 from llmperf.model.base import add_adapter, load_base
@@ -20,9 +17,8 @@ from llmperf.model.scoring import score
 
 
 def prompt_of(source, gsize, lsize=64, args=None):
-    kernel = parse(source).select(None)
-    call, _ = resolve(kernel, Launch.of(gsize, lsize), args)
-    return launch_prompt(kernel, call)
+    job = job_of(source, gsize, lsize, args)
+    return launch_prompt(job.subject.kernel, job.call)
 
 
 def network_of(name):
@@ -64,7 +60,7 @@ def test_one_encoding_equals_separate_prompts(tiny_models, architecture):
         network.zero_grad()
         network(prompts[::8]).square().sum().backward()
         gradients = torch.cat([p.grad.flatten() for p in network.parameters() if p.requires_grad])
-        results.append((network.log_times(prompts), gradients))
+        results.append((network.outputs(prompts), gradients))
     (shared, shared_gradients), (apart, apart_gradients) = results
     np.testing.assert_allclose(shared, apart, atol=1e-4)
     assert (shared_gradients - apart_gradients).norm() < 1e-4 * apart_gradients.norm()
@@ -78,7 +74,7 @@ def test_the_source_is_encoded_once(tiny_models):
         lambda _, __, inputs: lengths.append(inputs["inputs_embeds"].shape[1]), with_kwargs=True
     )
     prompt = prompt_of(SAXPY, 4096)
-    network.log_times([prompt] * 100)
+    network.outputs([prompt] * 100)
     source, suffix = (len(network._tokenizer(t).input_ids) for t in (prompt.source, prompt.suffix))
     assert sum(lengths) == source + 100 * suffix
 
@@ -86,13 +82,13 @@ def test_the_source_is_encoded_once(tiny_models):
 def test_a_model_that_ignores_positions_gets_separate_prompts(tiny_models):
     network = network_of(tiny_models["bloom"])
     assert not network.shares_encoding
-    assert np.isfinite(network.log_times([prompt_of(SAXPY, 4096)])).all()
+    assert np.isfinite(network.outputs([prompt_of(SAXPY, 4096)])).all()
 
 
 def test_long_source_is_shortened_to_the_models_context(tiny_models):
     assert shorten(list(range(100)), 6) == [0, 1, 96, 97, 98, 99]
     source = SAXPY.replace("if (i < n)", "y[i] *= 1.5f;" * 500)
-    assert np.isfinite(network_of(tiny_models["codegen"]).log_times([prompt_of(source, 64)])).all()
+    assert np.isfinite(network_of(tiny_models["codegen"]).outputs([prompt_of(source, 64)])).all()
 
 
 def test_the_regression_finds_a_fixed_cost_and_a_rate():

@@ -50,11 +50,11 @@ def test_predict_sees_a_row_as_training_did(dataset, model):
     card = Card.read(model)
     row = pd.read_parquet(dataset).query("kernel == 'sobel' and status == 'ok'").iloc[-1]
     (example,) = (
-        e for e in load_examples(dataset, card.device)
+        e for e in load_examples(dataset, card.device, with_work=True)
         if (e.kernel, e.time_ns, e.launch.gsize) == ("sobel", row.time_ns, tuple(row.gsize))
     )  # fmt: skip
-    log_work = read_network(model, card).log_work([example.prompt])
-    (expected,) = np.exp(card.finish([example.prompt], log_work)[0])
+    (output,) = read_network(model, card).outputs([example.prompt])
+    expected = np.exp(card.finish(example.prompt, card.counted.fast.time(example.work), output)[0])
     found = predict(row.source, row.gsize, row.lsize, args=json.loads(row.args), model=model)
     assert found.time_ns == pytest.approx(expected)
 
@@ -95,7 +95,7 @@ def test_many_keeps_order_and_gives_errors_in_place(model):
     ("source", "cause"),
     [
         ('#include "gone.h"\n' + SAXPY, "gone.h"),
-        ("__global__ void k(float *y) { y[threadIdx.x] *= 2; }", "CUDA"),
+        ("__global__ void k(real *y) { y[threadIdx.x] *= 2; }", "unknown type name 'real'"),
     ],
 )
 def test_source_that_does_not_compile_is_read_as_text(model, source, cause):
@@ -103,6 +103,18 @@ def test_source_that_does_not_compile_is_read_as_text(model, source, cause):
     found, usual = predict(source, 4096, 64, model=model), predict(unseen, 4096, 64, model=model)
     assert "text alone" in found.warnings[0] and cause in found.warnings[0]
     assert found.high_ns / found.low_ns > usual.high_ns / usual.low_ns
+
+
+def test_cuda_is_counted_like_opencl(model):
+    cuda = """__global__ void saxpy(float a, const float *x, float *y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] += a * x[i]; }"""
+    found = predict(cuda, 1 << 20, 256, model=model)
+    work = llmperf.analyze(SAXPY, 1 << 20, 256)
+    expected = Card.read(model).counted.fast.time(work)
+    assert (found.time_ns, found.bound) == (
+        pytest.approx(np.exp(expected.log_ns), 0.05),
+        expected.bound,
+    )
 
 
 def test_the_models_own_device_and_protocol_are_accepted(model):

@@ -1,21 +1,20 @@
 import numpy as np
 import pytest
-from conftest import SAXPY
+from conftest import SAXPY, job_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from llmperf import LlmperfError
-from llmperf.analysis.binding import bind, resolve
+from llmperf.analysis.binding import bind
 from llmperf.analysis.frontend import parse
 from llmperf.arguments import Buffer
-from llmperf.core import Launch
 
 
 def inferred(signature, body, gsize=1024, lsize=64, args=None, before=""):
     """Scalars' values and buffers' lengths, by name."""
     ids = "int i = get_global_id(0), l = get_local_id(0);"
-    kernel = parse(f"{before} kernel void k({signature}) {{ {ids} {body} }}").select(None)
-    call, _ = resolve(kernel, Launch.of(gsize, lsize), args)
+    job = job_of(f"{before} kernel void k({signature}) {{ {ids} {body} }}", gsize, lsize, args)
+    kernel, call = job.subject.kernel, job.call
     return {
         p.name: a.size_bytes // p.size_bytes if isinstance(a, Buffer) else a
         for p, a in zip(kernel.parameters, call.arguments, strict=True)
@@ -103,9 +102,9 @@ def test_given_values_and_arrays_decide_the_rest():
 
 def test_the_assumed_local_size_fits_the_kernels_array():
     source = "kernel void k(global int *a) { local int t[64]; a[0] = t[get_local_id(0)]; }"
-    call, notes = resolve(parse(source).select(None), Launch.of(4096), None)
-    assert call.launch.lsize == (64,)
-    assert notes == ["Assumed lsize 64.", "Assumed a[1]; set args to change that."]
+    job = job_of(source, 4096)
+    assert job.call.launch.lsize == (64,)
+    assert job.notes == ("Assumed lsize 64.", "Assumed a[1]; set args to change that.")
 
 
 def test_helpers_that_multiply_fall_back_to_a_guess():
@@ -125,13 +124,13 @@ def test_helpers_that_multiply_fall_back_to_a_guess():
         ({"n": float("nan")}, "'n'.*an integer"),
         ({"a": "two"}, "'a'.*a number"),
         ({"x": 1024}, "'x'.*NumPy array"),
-        ({"x": {"bytes": 0}}, "above zero"),
+        ({"x": {"bytes": -4}}, "'x'.*NumPy array"),
         ({"x": np.array(["a"])}, "'x'"),
     ],
 )
 def test_bad_arguments_are_explained(args, message):
     with pytest.raises(LlmperfError, match=message):
-        resolve(parse(SAXPY).select(None), Launch.of(64, 64), args)
+        job_of(SAXPY, 64, 64, args)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +146,11 @@ def test_loops_of_other_shapes_get_room_enough(body):
     assert 8192 <= inferred("global float *a", body)["a"] <= 2 * 8192
 
 
+def test_a_reach_that_intervals_cannot_bound_comes_from_a_run():
+    body = "int at = i; for (int j = 0; j < 4; j++) at = at * 3 + 1; a[at] = 1;"
+    assert 81 * 1023 + 40 < inferred("global float *a", body)["a"] < 2 * 81 * 1024
+
+
 def test_a_missing_length_comes_from_the_given_buffer():
     guarded = "if (i < n) a[i] = 1;"
     strided = "for (; i < n; i += get_global_size(0)) a[i] = 1;"
@@ -158,7 +162,7 @@ def test_a_buffer_or_array_that_is_far_too_small_gets_a_warning():
     source = """kernel void k(global int *a, local int *s) {
         local int t[16]; int l = get_local_id(0); a[get_global_id(0)] = s[l] + t[l]; }"""
     args = [{"bytes": 4096}, {"bytes": 64}]
-    _, notes = resolve(parse(source).select(None), Launch.of(1024, 64), args)
+    notes = job_of(source, 1024, 64, args).notes
     assert len(notes) == 2 and "array that the kernel declares" in notes[0]
     assert notes[1] == "'s' may be too small: the launch seems to need 256 bytes."
 
@@ -190,5 +194,5 @@ def test_values_are_laid_out_as_the_kernel_expects(declaration, given, expected)
 def test_effort_counts_a_loop_whose_bound_is_also_the_guard(n):
     source = """kernel void k(global float *a, int n) {
         int i = get_global_id(0); if (i < n) for (int j = 0; j < n; j++) a[i] += j; }"""
-    call, _ = resolve(parse(source).select(None), Launch.of(1024, 64), {"n": n})
+    call = job_of(source, 1024, 64, {"n": n}).call
     assert call.effort / 1024 == pytest.approx(n, abs=2)

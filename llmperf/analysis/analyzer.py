@@ -1,21 +1,25 @@
 """A launch of a compiled kernel to its `Work`."""
 
+import math
 import numbers
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from llmperf.analysis.binding import bind, settle
+from llmperf.analysis.binding import bind, resolve
 from llmperf.analysis.counting.counter import Tally
 from llmperf.analysis.sizing import Call
 from llmperf.analysis.subject import Subject, following
 from llmperf.arguments import Argument, Buffer, buffer_bytes, to_json
 from llmperf.core import Launch, format_sizes
-from llmperf.errors import LaunchError
+from llmperf.errors import LaunchError, SourceError
 from llmperf.work import Work
 
 # Eight times what any GPU takes, and the most that PoCL does.
 MAX_GROUP_ITEMS = 8192
 _LINES_NAMED = 4
+# The sample may miss the farthest access, and an index this far off has overflowed.
+_ROOM, _OVERFLOWN_BYTES = 1.25, 1 << 40
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,10 @@ class Job:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, subject: Subject, launch: Launch, args: Any, local_bytes: Any) -> "Job":
+    def of(cls, subject: Subject, launch: Launch, args: Any, local_bytes: Any = 0) -> "Job":
         """From arguments as users give them."""
         kernel, given = subject.kernel, bind(subject.kernel, args)
-        call, notes = settle(kernel, launch, given)
+        call, notes = resolve(kernel, launch, given, partial(sized_by_running, subject))
         if call.launch.group_items > MAX_GROUP_ITEMS:
             raise LaunchError(
                 f"lsize {format_sizes(call.launch.lsize)} is too large: no device takes over "
@@ -54,6 +58,26 @@ class Job:
             else own
             for i, own in enumerate(self.call.arguments)
         ]
+
+
+def sized_by_running(subject: Subject, call: Call) -> Call:
+    """With buffers that intervals could not bound made as long as a sample of the launch reaches."""
+    if not call.guessed or call.launch.group_items > MAX_GROUP_ITEMS:
+        return call
+    try:
+        reach = tally_of(Job(subject, call, assumed=call.guessed)).reach_bytes
+    except SourceError:  # the guess stands
+        return call
+    arguments = list(call.arguments)
+    for position in call.guessed:
+        buffer, parameter = arguments[position], subject.kernel.parameters[position]
+        end = reach.get(position, 0)
+        if isinstance(buffer, Buffer) and buffer.size_bytes < end < _OVERFLOWN_BYTES:
+            count = math.ceil(
+                end * (1 if parameter.space == "local" else _ROOM) / parameter.size_bytes
+            )
+            arguments[position] = replace(buffer, size_bytes=count * parameter.size_bytes)
+    return replace(call, arguments=tuple(arguments))
 
 
 def checked_local_bytes(local_bytes: Any) -> int:

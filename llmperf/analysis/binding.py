@@ -1,7 +1,7 @@
 """Arguments as users give them, checked against the kernel's parameters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -151,14 +151,13 @@ def _with_lsize(kernel: Kernel, gsize: Sizes, given: Sequence[Argument | None]) 
     return next((call.launch for call in calls if not call.overruns_array), launches[0])
 
 
-def resolve(kernel: Kernel, launch: Launch, args: Any) -> tuple[Call, list[str]]:
-    """A user's launch made whole, and sentences on what was assumed and what looks wrong."""
-    return settle(kernel, launch, bind(kernel, args))
-
-
-def settle(
-    kernel: Kernel, launch: Launch, given: Sequence[Argument | None]
+def resolve(
+    kernel: Kernel,
+    launch: Launch,
+    given: Sequence[Argument | None],
+    refine: Callable[[Call], Call],
 ) -> tuple[Call, list[str]]:
+    """A user's launch made whole, and sentences on what was assumed and what looks wrong."""
     launch = kernel.constrain(launch)
     notes = []
     if launch.lsize is None:
@@ -166,7 +165,7 @@ def settle(
         notes.append(f"Assumed lsize {format_sizes(launch.lsize)}.")
     if len(launch.gsize) < kernel.dimensions or math.prod(launch.gsize[kernel.dimensions :]) > 1:
         notes.append(f"{kernel.name} is {kernel.dimensions}-D and gsize is {len(launch.gsize)}-D.")
-    call = complete(kernel, launch, given)
+    call = refine(complete(kernel, launch, given))
     notes += _assumptions(kernel, given, call)
     if call.overruns_array:
         notes.append("The launch may index past an array that the kernel declares: check lsize.")

@@ -32,6 +32,7 @@ class Call:
     effort: float  # grows as the run time does, from one launch of a kernel to another
     overruns_array: bool  # the launch may index past an array that the kernel declares
     short_buffers: tuple[tuple[str, int], ...]  # given ones that it may overrun, and bytes needed
+    guessed: tuple[int, ...] = ()  # buffers whose reach the outline does not bound
 
 
 def _integer_max(parameter: Parameter) -> int:
@@ -166,11 +167,12 @@ def complete(
         return _loaded(parameters[position], buffers[position], offset)
 
     _fit_indices(outline, parameters, launch, scalars, buffers)
-    ranges, short = outline.evaluate(launch, scalars, load), []
+    ranges, short, guessed = outline.evaluate(launch, scalars, load), [], []
     for position, buffer in buffers.items():
         parameter = parameters[position]
         count, is_known = _reach(outline, position, parameter, launch, ranges)
-        if not buffer.size_bytes and not is_known:
+        if not (buffer.size_bytes or is_known or buffer.is_null):
+            guessed.append(position)
             hoped = outline.evaluate(launch, scalars, load, unknown=_HOPED_RANGE)
             hoped_count, _ = _reach(outline, position, parameter, launch, hoped)
             count = max(count, hoped_count, _room(parameter, launch, scalars))
@@ -189,6 +191,7 @@ def complete(
         effort=min(launch.items * (1 + sum(typical[node][1] for node in outline.trips)), 1e30),
         overruns_array=any(0 < a.array_bytes < ranges[a.end][1] < 2**30 for a in outline.accesses),
         short_buffers=tuple(short),
+        guessed=tuple(guessed),
     )
 
 

@@ -93,8 +93,17 @@ class Subject:
         )
 
     @cached_property
+    def _compiled(self) -> Counter | SourceError:
+        try:
+            return self.compilable.counter()
+        except SourceError as error:  # kept, so that each launch does not wait to fail again
+            return error
+
+    @property
     def counter(self) -> Counter:
-        return self.compilable.counter()
+        if isinstance(found := self._compiled, SourceError):
+            raise type(found)(str(found)) from found.__cause__
+        return found
 
     @cached_property
     def key(self) -> str:
@@ -136,7 +145,7 @@ def _cuda_subject(found: CudaKernel, fast_math: bool) -> Subject:
     with following(found.name):
         outline = outline_of(counter.code, counter.inductions, scalars)
     subject = Subject(replace(kernel, outline=outline), "cuda", compilable, found.notes)
-    vars(subject)["counter"] = counter
+    vars(subject)["_compiled"] = counter
     return subject
 
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from llmperf.analysis.analyzer import sized_by_running
 from llmperf.analysis.binding import bind
 from llmperf.analysis.frontend import parse
 from llmperf.analysis.groups import group_shape, sole_lsize
 from llmperf.analysis.scalars import needs_equal_sides
 from llmperf.analysis.sizing import Call, complete
+from llmperf.analysis.subject import Subject
 from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
 from llmperf.arguments import Argument, buffer_bytes
 from llmperf.corpus.launches import arrange, band_groups, ladder_items
@@ -73,7 +75,8 @@ def _fixed_arguments(kernel: Kernel, sampling: Sampling) -> list[Argument | None
     return bind(kernel, {name: value for name, value in sampling.args.items() if name in names})
 
 
-def plan_kernel(kernel: Kernel, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
+def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
+    kernel = subject.kernel
     given, equal_sides = _fixed_arguments(kernel, sampling), needs_equal_sides(kernel.outline)
     sole = sole_lsize(kernel)
     shapes = [sole] if sole else [group_shape(n, kernel.dimensions) for n in sampling.local_sizes]
@@ -84,9 +87,8 @@ def plan_kernel(kernel: Kernel, sampling: Sampling, rng: random.Random) -> tuple
         for lsize in rng.choices(shapes, k=_DRAWS):
             launch = arrange(groups or max(1, items // math.prod(lsize)), lsize, equal_sides, rng)
             with suppress(LaunchError):
-                if _fits_memory(
-                    kernel, call := complete(kernel, launch, given, rng), sampling.memory_bytes
-                ):
+                call = sized_by_running(subject, complete(kernel, launch, given, rng))
+                if _fits_memory(kernel, call, sampling.memory_bytes):
                     if not call.overruns_array:
                         return call
                     doubtful.append(call)
@@ -133,7 +135,7 @@ def _plan_file(
         rng = random.Random(f"{sampling.seed}/{file}/{kernel.name}")
         if kernel.unsupported:
             yield Refusal(file, family, kernel.name, Status.UNSUPPORTED, kernel.unsupported)
-        elif trials := plan_kernel(kernel, sampling, rng):
+        elif trials := plan_kernel(Subject.of_opencl(unit.program, kernel), sampling, rng):
             yield Entry(file, family, Target(unit.program, kernel.name, kernel.parameters), trials)
         else:
             reason = "Even its smallest launch needs too much memory: raise launches.memory_mb."

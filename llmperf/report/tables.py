@@ -36,9 +36,7 @@ def scores_table(metrics: dict[str, Any]) -> str:
         rows.append([NAMES[name], *shares, _correlation(scores["spearman"])])
     stages = ""
     if (trust := metrics.get("network_trust")) is not None:
-        stages = (
-            f"The model is the fast model with {trust:.0%} of the language model's correction.\n"
-        )
+        stages = f"The model is the fast one with {trust:.0%} of the language model's correction.\n"
         if missed := metrics["rows"] - metrics["counted_rows"]:
             stages += f"{missed} launches could not be analysed, so their text was read.\n"
     return (

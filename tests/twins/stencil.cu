@@ -21,3 +21,12 @@ __global__ void laplacian_3d(const float *u, float *out, const int nx, const int
     sum += u[z > 0 ? c - plane : c] + u[z < nz - 1 ? c + plane : c];
     out[c] = sum - 6.0f * u[c];
 }
+
+__global__ void heat_1d(const float *u, float *next, const float alpha, const int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float left = u[max(i - 1, 0)];
+    float right = u[min(i + 1, n - 1)];
+    next[i] = u[i] + alpha * (left - 2.0f * u[i] + right);
+}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from llmperf.analysis.counting.visits import WARPS, Visits
+from llmperf.analysis.counting.visits import ITEMS, WARPS, Visits
 from llmperf.analysis.facts.code import DATA, ERRATIC
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.running.lanes import Grid, Integers, Lanes
@@ -46,10 +46,10 @@ CARE_FOR_DATA = Care(patience=1024, effort=150_000, lanes=2**19)
 class Census:
     totals: Floats  # [block, ITEMS or WARPS or GROUPS]
     active_groups: Floats  # [block, dimension]: along each, how many groups run it
-    typical: Integers  # a group of middling cost
+    typical: Integers  # a group with the usual number of accesses
     first: Integers  # the first and the last that do a fair share of work
     last: Integers
-    busiest: Floats  # [block, ...], the counts in the costliest group
+    sampled: Floats  # [group, block]: the warps' visits in the groups that were run
     cut_short: set[Loop]
 
 
@@ -157,8 +157,8 @@ class _Survey:
         return bool(gaps)
 
 
-def take_census(program: Program, grid: Grid, start: Start, care: Care, costs: Floats) -> Census:
-    """`costs` gives the instructions in each block."""
+def take_census(program: Program, grid: Grid, start: Start, care: Care, accesses: Floats) -> Census:
+    """`accesses` gives the requests to memory in each block."""
     survey = _Survey(program, grid, start, care)
     survey.run()
     budget = max(care.effort, 3 * survey.effort)
@@ -172,19 +172,19 @@ def take_census(program: Program, grid: Grid, start: Start, care: Care, costs: F
         if survey.effort > budget or not survey.refine(tolerance, bool(survey.bits & ERRATIC)):
             break
         survey.run()
-    return _summed(survey, grid, costs)
+    return _summed(survey, grid, accesses)
 
 
-def _summed(survey: _Survey, grid: Grid, costs: Floats) -> Census:
+def _summed(survey: _Survey, grid: Grid, accesses: Floats) -> Census:
     counts = survey.counts.reshape(-1, *survey.counts.shape[3:])
     x, y, z = survey.weights
     weights = (x[:, None, None] * y[:, None] * z).ravel()
-    active = np.tile(np.array(grid.groups, np.float64), (len(costs), 1))
+    active = np.tile(np.array(grid.groups, np.float64), (len(accesses), 1))
     for d in survey.varying:
         active[:, d] = survey.weights[d] @ (survey.along(d) > 0)
     groups = np.array(list(itertools.product(*survey.nodes)))
-    cost = counts[:, :, WARPS] @ costs
-    # Of the groups nearest to the cost at which most work is done, the most central.
+    cost = counts[:, :, ITEMS] @ accesses
+    # Of the groups like those that make most of the accesses, the most central.
     usual = float((weights * cost) @ cost) / max(float(weights @ cost), 1)
     off_centre = np.abs(groups / grid.groups - 0.5).sum(1)
     typical = groups[np.argmin(np.abs(cost - usual) / max(usual, 1) + 0.01 * off_centre)]
@@ -196,6 +196,6 @@ def _summed(survey: _Survey, grid: Grid, costs: Floats) -> Census:
         typical,
         np.where(is_varying, busy.min(0), 0),
         np.where(is_varying, busy.max(0), np.array(grid.groups) - 1),
-        counts[np.argmax(cost)],
+        counts[:, :, WARPS],
         survey.cut_short,
     )

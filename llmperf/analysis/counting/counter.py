@@ -127,7 +127,7 @@ class Counter:
         depth = max((loop.depth for loop in self.code.flow.loops), default=0)
         with np.errstate(all="ignore"):  # idle lanes compute nonsense
             care = CARE_FOR_DATA if made_up != deciders else USUAL_CARE
-            census = take_census(self._branching, grid, start, care, self._ledger.instructions)
+            census = take_census(self._branching, grid, start, care, self._ledger.requests)
             probes = Probes(grid, census, depth)
             start(self._addressing, probes.lanes, probes).run()
             patterns = Patterns(probes, self._requests)
@@ -154,7 +154,7 @@ class Counter:
     def _shape(self, grid: Grid, census: Census) -> dict[str, float]:
         groups = float(np.prod(grid.groups, dtype=np.float64))
         issued = (self._ledger.instructions @ census.totals).tolist()
-        busiest = float(self._ledger.instructions @ census.busiest[:, WARPS])
+        busiest = float((census.sampled @ self._ledger.instructions).max())
         operations, local_loads, global_loads = (census.totals[:, GROUPS] @ self._chains).tolist()
         return {
             "divergence": max(1 - issued[ITEMS] / (WARP * issued[WARPS]), 0)

@@ -91,7 +91,7 @@ class Patterns:
         costs[:, -1] = (ordered[..., -1] >= 0).sum(1)
         lane = min(2, grid.width - 1)  # clear of an edge, and in the group's first row
         step = np.abs(self._own[:, lane] - self._own[:, max(lane - 1, 0)])
-        costs[:, 5] = costs[:, -1] * ((step == 0) | (step == [r.size_bytes for r in requests]))
+        costs[:, 5] = costs[:, -1] * ((step == 0) | (step == sizes[:, 0, 0]))
         sums: dict[Instruction, Any] = {}
         for sighting, own in zip(sightings, costs, strict=True):
             stands_for = sighting.levels[-1].trips if sighting.levels else 1

@@ -178,7 +178,8 @@ def _call(cost: Cost, found: Instruction) -> None:
         cost.convert(args[0].type, type_, type_.length)
     elif worked_on.scalar.kind != "float" or name == "asm" or name.startswith("is"):
         kind = "mul" if plain in _MULTIPLYING else "other"
-        cost.operate(kind, Type("int"), type_.length * (1 + ("clamp" in name)))
+        for _ in range(1 + ("clamp" in name)):
+            cost.operate(kind, Type("int"), type_.length)
     elif plain in _GEOMETRIC:
         _geometric(cost, plain, args[0].type, name.removesuffix(plain))
     else:

@@ -37,6 +37,12 @@ class _Scope:
     nodes: dict[str, int] = field(default_factory=dict)
 
 
+def _reaches_limit(test: Instruction, when: bool, phi: Instruction, is_last: bool) -> bool:
+    """Whether a trip is made with the counter at its limit, as with `i <= n`."""
+    staying = OPPOSITE.get(test.detail[-2:]) if when else test.detail[-2:]
+    return staying in ("le", "ge") or (is_last and phi.result in test.args)
+
+
 class _Outliner:
     def __init__(self, code: Code, scalars: Mapping[tuple[int, int], str]) -> None:
         self._code, self._scalars = code, scalars
@@ -171,6 +177,11 @@ class _Outliner:
             if exit_.is_linear and tested and fixed:
                 phi = tested[0]
                 limits[phi] = self.value(fixed[0], scope)
+                if test and _reaches_limit(
+                    test, exit_.when, phi, self._code.block_of.get(test) is loop.latch
+                ):
+                    past = self._constant(1 if rising[phi] else -1)
+                    limits[phi] = self._node("+", limits[phi], past)
                 distance = self._node("-", limits[phi], starts[phi])
                 trips = self._node("min", trips, self._node("/", distance, steps[phi]))
                 ends = (starts[phi], limits[phi])[:: 1 if rising[phi] else -1]
@@ -179,7 +190,7 @@ class _Outliner:
         for phi, start in starts.items():
             end = self._node("+", start, self._node("*", steps[phi], repeats))
             if phi in limits:
-                end = self._node("-", limits[phi], self._constant(int(rising[phi])))
+                end = self._node("-", limits[phi], self._constant(1 if rising[phi] else -1))
             self._fixed[phi.name] = self._node("either", start, end)
         counted = self._node("or_else", trips, self._constant(UNKNOWN_TRIPS))
         outer = self.trips.get(loop.parent or loop, self._constant(1))

@@ -1,11 +1,11 @@
 """An estimate of the registers a work-item needs, from the values that are alive at once."""
 
-from llmperf.analysis.facts.code import Code
+from llmperf.analysis.facts.code import DATA, Code
 from llmperf.analysis.facts.requests import Request
-from llmperf.analysis.ir.nodes import Block, Instruction
+from llmperf.analysis.ir.nodes import I64, Block, Instruction
 
-# For the stack pointer, and for what scheduling and the expansion of functions add.
-_SPARE = 8
+# From ptxas on the bundled kernels: what it always adds, and what unrolling a loop's loads does.
+_SPARE, _UNROLLING = 7, 12
 _VIEWS = {"zext", "sext", "trunc", "bitcast", "addrspacecast", "freeze", "fneg", "ptrtoint"}
 
 
@@ -22,6 +22,8 @@ def _owners(code: Code) -> tuple[dict[str, str], dict[str, int]]:
             owners[found.name] = found.name
             is_short = found.type.kind == "ptr" and code.regions.space(found.result) != "global"
             is_flag = found.type.scalar.kind == "int" and found.type.scalar.bits == 1
+            # Arithmetic on ids is done in 32 bits, whatever its type in the source.
+            is_short |= found.type == I64 and not code.depends(found.result) & DATA
             words[found.name] = (
                 0 if is_flag else 1 if is_short else -(-found.type.stored_bytes // 4)
             )
@@ -62,4 +64,15 @@ def count_registers(code: Code, requests: dict[Instruction, Request]) -> int:
         i for a, r in requests.items() if r.space == "register" for i in code.regions.of(a.args[0])
     }
     regions = (code.regions.all[index] for index in held)
-    return _SPARE + peak + sum(r.size_bytes // 4 for r in regions if r.space == "private")
+    loads = (
+        code.block_of[a] for a, r in requests.items() if a.op == "load" and r.space == "global"
+    )
+    is_unrolled = any(
+        len(loop.labels) == 1 for b in loads if (loop := code.flow.loop_of[b.label]).parent
+    )
+    return (
+        _SPARE
+        + _UNROLLING * is_unrolled
+        + peak
+        + sum(r.size_bytes // 4 for r in regions if r.space == "private")
+    )

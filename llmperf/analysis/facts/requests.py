@@ -65,7 +65,11 @@ def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, 
                 align = max(align, math.gcd(_WIDEST_BYTES, offset, *(n for _, n in parts[1:])))
             for width in (16, 8, 4) if requests[found].width_bytes else ():
                 riders = [row.get(at) for at in range(offset + size, offset + width, size)]
-                if 0 < len(riders) < 4 and align >= width and all(riders):
+                # An aligned load may also fetch what lies between the parts that are wanted.
+                is_filled = all(riders) or (
+                    found.op == "load" and riders.count(None) == 1 < len(riders)
+                )
+                if 0 < len(riders) < 4 and align >= width and is_filled:
                     requests[found] = requests[found]._replace(width_bytes=width)
                     requests |= {r: requests[r]._replace(width_bytes=0) for r in riders if r}
                     break

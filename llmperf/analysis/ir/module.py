@@ -5,6 +5,7 @@ llvmlite could parse it, but shows neither predicates, address arithmetic nor so
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from llmperf.analysis.ir.nodes import (
@@ -18,7 +19,7 @@ from llmperf.analysis.ir.nodes import (
     Type,
     struct,
 )
-from llmperf.analysis.ir.reader import Reader, Unsupported
+from llmperf.analysis.ir.reader import BINARY, Reader, Unsupported
 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _DEFINITION = re.compile(rf"^([%@!]{_NAME}) = (.*)", re.MULTILINE)
@@ -26,6 +27,18 @@ _FUNCTION = re.compile(rf"^define [^@\n]*@({_NAME})\(", re.MULTILINE)
 _STATEMENT = re.compile(rf"  (?:(%{_NAME}) = )?(.*?)(?:, !dbg (!\d+).*|, ![a-z].*)?")
 _LABEL = re.compile(rf"({_NAME}):")
 _MAIN_FILES = ("<stdin>", "kernel.cl", "kernel.cu")
+
+
+def _mark_copies(alike: Mapping[tuple[str, str, object], list[Instruction]]) -> None:
+    """Of the instructions that share a place, an operation and a callee.
+
+    Taking a struct apart, or finding an id, makes such copies too, but no other arithmetic.
+    """
+    repeated = {key: copies for key, copies in alike.items() if len(copies) > 2}
+    telling = [(place, op) for place, op, _ in repeated if op in BINARY or op == "call"]
+    if len({place for place, _ in telling}) > 1 or any(op[0] in "fc" for _, op in telling):
+        for instruction in (instruction for copies in repeated.values() for instruction in copies):
+            instruction.is_copy = True
 
 
 class Module:
@@ -117,7 +130,7 @@ class Module:
         # An entry block with no label has the number after the parameters'.
         blocks = [Block(f"%{sum(p.value[1:].isdigit() for p in parameters)}")]
         constants: list[Instruction] = []
-        alike: dict[object, list[Instruction]] = defaultdict(list)
+        alike: dict[tuple[str, str, object], list[Instruction]] = defaultdict(list)
 
         def hoist(expression: Instruction) -> Operand:
             expression.name = f"%constant {len(constants)}"
@@ -136,9 +149,7 @@ class Module:
                 if statement[3]:
                     callee = instruction.detail if instruction.op == "call" else None
                     alike[statement[3], instruction.op, callee].append(instruction)
-        for copies in alike.values():
-            for instruction in copies:
-                instruction.is_copy = len(copies) > 2
+        _mark_copies(alike)
         blocks = [block for block in blocks if block.instructions]
         blocks[0].instructions[:0] = constants
         return Function(parameters, by_value, blocks)
