@@ -122,6 +122,12 @@ def test_divergence_needs_lanes_of_one_warp_to_part():
     assert (apart.divergence, together.divergence) == pytest.approx((0.5, 0), abs=0.01)
 
 
+@pytest.mark.parametrize("start", ["", "b[i] = 0;", "b[i] *= 2;"])
+def test_a_sum_kept_in_global_memory_is_asked_for_on_each_trip(start):
+    work = work_of(f"{start} for (int j = 0; j < n; j++) b[i] += a[j];", more=", int n", n=500)
+    assert work.global_load_bytes == pytest.approx(8 * 500 * N, rel=0.005)
+
+
 def test_the_chain_tells_dependent_loads_from_independent_ones():
     chased = work_of("c[i] = c[c[c[i]]];")
     summed = work_of("b[i] = a[i] + a[i + 4096] + a[i + 8192];")

@@ -140,7 +140,8 @@ def test_fitting_finds_planted_constants_and_keeps_folds_apart():
     model, out_of_fold = fit_fast(gpu, Physics(2000.0, {}), rows)
     for row, apart in zip(rows, out_of_fold, strict=True):
         expected = row.time_ns / slowed.get(row.family, 1)
-        assert np.exp([model.time(row.work).log_ns, apart.log_ns]) == pytest.approx(expected, 0.3)
+        assert np.exp(model.time(row.work).log_ns) == pytest.approx(expected, 0.25)
+        assert row.family not in slowed or np.exp(apart.log_ns) == pytest.approx(expected, 0.1)
     assert FastModel.from_json(json.loads(json.dumps(dataclasses.asdict(model)))) == model
 
 

@@ -146,6 +146,8 @@ def _with_lsize(kernel: Kernel, gsize: Sizes, given: Sequence[Argument | None]) 
     sole = sole_lsize(kernel) or ()
     if len(sole) == len(gsize) and not any(g % n for g, n in zip(gsize, sole, strict=True)):
         return Launch(gsize, sole)
+    if not any(access.array_bytes for access in kernel.outline.accesses):
+        return Launch(gsize, usual_lsize(gsize))
     launches = [Launch(gsize, usual_lsize(gsize, USUAL_ITEMS >> i)) for i in range(6)]
     calls = (complete(kernel, launch, given) for launch in launches)
     return next((call.launch for call in calls if not call.overruns_array), launches[0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from llmperf.analysis.facts.code import Code, loses_nothing
 from llmperf.analysis.facts.expansions import expansion
-from llmperf.analysis.facts.requests import Request
+from llmperf.analysis.facts.requests import Request, kept_in_registers
 from llmperf.analysis.ir.nodes import Instruction, Operand, Type
 from llmperf.analysis.running.lanes import is_collective
 
@@ -271,4 +271,8 @@ def find_costs(
             costs[found].shorten(_POWER_OF_FIXED_BASE)
     for loop in code.flow.loops:
         costs[loop.header.instructions[-1]].items["loop_trips"] += 1
+        for store, first in kept_in_registers(code, loop):  # asked for, though no request is made
+            costs[store].items["global_load_bytes"] += requests[store].size_bytes
+            if first:
+                del costs[first].items["global_load_bytes"]
     return costs

@@ -2,9 +2,11 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from llmperf.analysis.facts.code import Code
+from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Instruction, Operand
 
 _WIDEST_BYTES = 16
@@ -73,6 +75,34 @@ def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, 
                     requests[found] = requests[found]._replace(width_bytes=width)
                     requests |= {r: requests[r]._replace(width_bytes=0) for r in riders if r}
                     break
+
+
+def kept_in_registers(code: Code, loop: Loop) -> Iterator[tuple[Instruction, Instruction | None]]:
+    """The stores of `a[i] += x` in a loop, whose loads the optimiser has replaced by a phi.
+
+    Each comes with the first trip's load, if that was moved to before the loop.
+    """
+    assert loop.latch
+    for phi in loop.header.phis:
+        carried = phi.args[phi.detail.index(loop.latch.label)]
+        entry = next(
+            own
+            for own, label in zip(phi.args, phi.detail, strict=True)
+            if label != loop.latch.label
+        )
+        for store in code.users[carried.name or ""]:
+            if store.op != "store" or code.block_of[store].label not in loop.labels:
+                continue
+            earlier = (a for a in code.users[store.args[0].name or ""] if a.op in ("load", "store"))
+            is_first = (
+                entry in (a.result, a.args[-1])
+                for a in earlier
+                if code.block_of[a].label not in loop.labels
+            )
+            if code.space[store] == "global" and any(is_first):
+                first = code.source(entry)
+                is_moved = first and first.op == "load" and code.users[first.name] == [phi]
+                yield store, first if is_moved else None
 
 
 def find_requests(code: Code) -> dict[Instruction, Request]:
