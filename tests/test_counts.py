@@ -82,7 +82,8 @@ def test_loops_are_counted_as_if_run_in_full(first, limit, relation, step, guard
 @pytest.mark.parametrize(
     ("index", "sectors", "footprint"),
     [("i", 4, 4 * N), ("i + 1", 5, 4 * N), ("2 * i", 8, 8 * N), ("i * 32", 32, 32 * N),
-     ("l", 4, 1024), ("7", 1, 32), ("i / 4", 1, N), ("i % 1024", 4, 4096), ("1048575 - i", 4, 4 * N)],
+     ("l", 4, 1024), ("7", 1, 32), ("i / 4", 1, N), ("i % 1024", 4, 4096),
+     ("1048575 - i", 4, 4 * N)],
 )  # fmt: skip
 def test_sectors_and_footprint_follow_the_index(index, sectors, footprint):
     work = work_of(f"b[i] = a[{index}];")

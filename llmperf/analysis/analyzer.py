@@ -61,7 +61,7 @@ class Job:
 
 
 def sized_by_running(subject: Subject, call: Call) -> Call:
-    """With buffers that intervals could not bound made as long as a sample of the launch reaches."""
+    """Buffers that intervals could not bound become as long as a sample of the launch reaches."""
     if not call.guessed or call.launch.group_items > MAX_GROUP_ITEMS:
         return call
     try:

@@ -43,8 +43,8 @@ def scores_table(metrics: dict[str, Any]) -> str:
         f"{metrics['split'].capitalize()} families ({len(metrics['families'])}, with "
         f"{metrics['kernels']} kernels and {metrics['rows']} launches) on {metrics['device']}:\n"
         f"{_table(rows)}\n{stages}"
-        f"The 80% interval holds {metrics['interval_coverage']:.0%} of the launches. Spearman within a "
-        f"kernel, median: {_correlation(metrics['spearman_within_kernels'])}."
+        f"The 80% interval holds {metrics['interval_coverage']:.0%} of the launches. Spearman "
+        f"within a kernel, median: {_correlation(metrics['spearman_within_kernels'])}."
     )
 
 

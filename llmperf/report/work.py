@@ -46,7 +46,7 @@ def work_text(work: Work) -> str:
         f"{size(work.footprint_bytes)}, reuse {work.reuse:.3g}",
         "local memory": work.local_requests
         and f"{size(work.local_bytes)} a group, {size(work.local_load_bytes)} loaded, "
-        f"{size(work.local_store_bytes)} stored, {work.bank_conflict_ways:.2g} passes a request",
+        f"{size(work.local_store_bytes)} stored, {work.bank_conflict_ways:.2g}-way banks",
         "barriers": work.barriers and format_count(work.barriers),
         "atomics": work.atomic_requests
         and f"{format_count(work.global_atomics)} global ({format_count(work.atomic_contention)} "

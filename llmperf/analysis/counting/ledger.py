@@ -75,7 +75,7 @@ class Ledger:
         self._wrapping = {a for a in self._requests if code.depends(a.args[0]) & WRAPS}
         self._request_lines = np.array([line_of[a.place] for a in self._requests], np.int64)
         self._request_blocks = np.array([self.block_of[a] for a in self._requests], np.int64)
-        self.requests = np.bincount(self._request_blocks, minlength=len(code.blocks)) * 1.0
+        self.requests = np.bincount(self._request_blocks, minlength=len(code.blocks)).astype(float)
 
     def _named(self, row: list[float]) -> dict[str, Any]:
         counts: dict[str, Any] = {"operations": {}, "instructions": {}, "carried": {}, "packed": {}}
