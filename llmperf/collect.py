@@ -1,27 +1,48 @@
 """`python -m llmperf.collect`: plan launches of OpenCL kernels, and time them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from llmperf.cli.console import emit, note
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.core import checked_defines, counted
+from llmperf.device_profile import Profile
 from llmperf.errors import ConfigError
 from llmperf.files import locked, user_path
 from llmperf.harness.bench import Bench
 from llmperf.harness.plan import FILE, Plan
 from llmperf.resources import bundled
 
+if TYPE_CHECKING:
+    from llmperf.model.fast import FastModel
+
+
+def _estimator(config: Config, bench: Bench | None) -> "FastModel":
+    """For the device, or where a plan is made for another machine, for a GPU of its size."""
+    from llmperf.harness.microbenchmarks import profile_of
+    from llmperf.model.fast import FastModel
+    from llmperf.physics.hardware import hardware_of, ordinary_gpu
+
+    if bench is None and config.launches.compute_units:
+        return FastModel.unfitted(ordinary_gpu(config.launches.compute_units), None)
+    bench = bench or Bench(config.device)
+    profile = Profile.read(Path(str(config.out)), bench.device) or profile_of(bench)
+    return FastModel.unfitted(hardware_of(bench.device, profile), profile)
+
 
 def _plan(config: Config, bench: Bench | None) -> Plan:
     from llmperf.analysis.frontend import checked_folders
-    from llmperf.corpus.planner import Sampling, kernel_files, make_plan
+    from llmperf.corpus.planner import Sampling, make_plan
+    from llmperf.corpus.sources import generated_sources, users_sources
 
-    source = user_path(config.source) if config.source else bundled("kernels")
-    files, launches = kernel_files(source), config.launches
     defines, include_dirs = checked_defines(config.defines), checked_folders(config.include_dirs)
+    source = user_path(config.source) if config.source else bundled("kernels")
+    sources = users_sources(source, include_dirs) if config.source or not config.generate else []
+    sources += generated_sources(config.generate, config.seed)
+    launches, model = config.launches, _estimator(config, bench)
     sampling = Sampling(
-        launches.compute_units or (bench or Bench(config.device)).device.compute_units,
+        launches.compute_units or model.hardware.compute_units,
         launches.bands,
         launches.growth,
         launches.local_sizes,
@@ -29,17 +50,18 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
         launches.target_ms,
         config.seed,
         config.args,
+        launches.sizing == "simple",
+        launches.per_kernel,
     )
-    note(f"Planning launches for {counted(len(files), 'file')}")
-    return make_plan(
-        files, source if source.is_dir() else source.parent, defines, include_dirs, sampling
-    )
+    note(f"Planning launches for {counted(len(sources), 'file')}")
+    return make_plan(sources, defines, sampling, model)
 
 
 def _collect(config: Config, as_json: bool) -> None:
     from llmperf.cli.running import run_and_report
 
-    if config.plan and (config.source or config.defines or config.args or config.include_dirs):
+    own = config.source, config.generate, config.defines, config.args, config.include_dirs
+    if config.plan and any(own):
         raise ConfigError("A plan holds its own source: give plan or source, not both.")
     out = Path(str(config.out))
     bench = Bench(config.device) if config.run else None
@@ -68,6 +90,7 @@ if __name__ == "__main__":
             "After a stop, the same command goes on.",
             (
                 "source",
+                "generate",
                 "defines",
                 "args",
                 "include_dirs",
@@ -81,6 +104,7 @@ if __name__ == "__main__":
             ),
             (
                 "source=my_kernels out=my_data defines.TILE=8",
+                "generate=1500 launches.per_kernel=32 out=generated",
                 "experiment=gpu run=false out=for_gpu",
             ),
             default_out=Config.dataset,

@@ -43,6 +43,12 @@ class LaunchesConfig:
         10.0, "launches grow up to this time; kept under a display's watchdog", _between(0.001, 500)
     )
     memory_mb: int = _setting(64, "the most that a launch's buffers may take", _POSITIVE)
+    per_kernel: int | None = _setting(
+        None, "the most launches of a kernel; null for all", _POSITIVE
+    )
+    sizing: str = _setting(
+        "analysis", "simple gives every argument the global size", _one_of("analysis", "simple")
+    )
     compute_units: int | None = _setting(
         None, "plan for a device of this many; null asks the device", _between(1, 100_000)
     )
@@ -91,8 +97,9 @@ class TrainConfig:
 @dataclass
 class Config:
     source: str | None = _setting(
-        None, "a .cl file or a folder; null for the bundled kernels", _PATH
+        None, "a .cl file or a folder; null for the bundled kernels, unless generating", _PATH
     )
+    generate: int = _setting(0, "so many generated kernels, beside any source", _between(0, 10**6))
     defines: dict[str, Any] = _setting({}, "macros, as defines.TILE=8")
     args: dict[str, Any] = _setting({}, "fix a scalar in each kernel that has it, as args.K=64")
     include_dirs: list[str] = _setting([], "folders of headers, beside each file's own")

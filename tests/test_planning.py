@@ -13,17 +13,22 @@ from llmperf.analysis.groups import group_shape
 from llmperf.arguments import buffer_bytes
 from llmperf.core import Launch
 from llmperf.corpus.launches import arrange, band_groups
-from llmperf.corpus.planner import Sampling, kernel_files, make_plan
+from llmperf.corpus.planner import Sampling, make_plan
+from llmperf.corpus.sources import users_sources
 from llmperf.harness.history import History
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import Plan, Trial
 from llmperf.harness.stopping import StoppingRule
+from llmperf.model.fast import FastModel
+from llmperf.physics.hardware import ordinary_gpu
 
 SAMPLING = Sampling(80, 14, 2.0, [32, 128], 32 << 20, 10.0, 0)
 
 
 def plan_of(folder, sampling=SAMPLING):
-    return make_plan(kernel_files(folder), folder, {}, [], sampling)
+    return make_plan(
+        users_sources(folder, []), {}, sampling, FastModel.unfitted(ordinary_gpu(80), None)
+    )
 
 
 @given(st.integers(2, 200), st.integers())

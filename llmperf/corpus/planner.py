@@ -4,8 +4,8 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from llmperf.analysis.analyzer import sized_by_running
@@ -15,13 +15,16 @@ from llmperf.analysis.groups import group_shape, sole_lsize
 from llmperf.analysis.scalars import needs_equal_sides
 from llmperf.analysis.sizing import Call, complete
 from llmperf.analysis.subject import Subject
-from llmperf.analysis.unit import MAX_SOURCE_BYTES, Kernel
-from llmperf.arguments import Argument, buffer_bytes
+from llmperf.analysis.unit import Kernel
+from llmperf.arguments import Argument, Buffer, Parameter, buffer_bytes
+from llmperf.core import Launch, format_time
+from llmperf.corpus.budget import affordable, estimates_ns, thinned
 from llmperf.corpus.launches import arrange, band_groups, ladder_items
+from llmperf.corpus.sources import Source
 from llmperf.errors import LaunchError, SourceError
-from llmperf.files import read_text
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import Entry, Plan, Refusal, Target, Trial
+from llmperf.model.fast import FastModel
 
 # The least that OpenCL promises of any device, so that a plan runs wherever it is taken.
 _LOCAL_BYTES = 32 << 10
@@ -30,6 +33,8 @@ _CONSTANT_BYTES = 64 << 10
 _DRAWS = 8
 # The ladder ends at this many rungs in a row that do not fit.
 _MAX_MISSES = 2
+# Files that are planned and analysed together.
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -42,21 +47,8 @@ class Sampling:
     target_ms: float
     seed: int
     args: Mapping[str, Any] = field(default_factory=dict)  # by name, for each kernel that has it
-
-
-def kernel_files(source: Path) -> list[Path]:
-    if not source.exists():
-        raise SourceError(f"{source} does not exist: set source to a .cl file or a folder of them.")
-    if not source.is_dir():
-        return [source]
-    found = [
-        path
-        for path in sorted(source.rglob("*.[cC][lL]"))
-        if not path.is_dir() and not any(p.startswith(".") for p in path.relative_to(source).parts)
-    ]
-    if not found:
-        raise SourceError(f"{source} holds no .cl file: set source to a folder of OpenCL kernels.")
-    return found
+    is_simple: bool = False  # size arguments as the LLMPerf paper's "simple" method does
+    per_kernel: int | None = None  # the most launches
 
 
 def _fits_memory(kernel: Kernel, call: Call, memory_bytes: int) -> bool:
@@ -75,6 +67,24 @@ def _fixed_arguments(kernel: Kernel, sampling: Sampling) -> list[Argument | None
     return bind(kernel, {name: value for name, value in sampling.args.items() if name in names})
 
 
+def _simply_sized(
+    kernel: Kernel, launch: Launch, given: Sequence[Argument | None]
+) -> list[Argument | None]:
+    """The global size for every buffer's length and every integer that is wide enough."""
+
+    def simple(parameter: Parameter) -> Argument | None:
+        if parameter.space in ("global", "constant"):
+            return Buffer(launch.items * parameter.size_bytes)
+        is_count = (
+            parameter.is_scalar and parameter.fields[0].is_integer and parameter.size_bytes >= 4
+        )
+        return launch.items if is_count else None
+
+    return [
+        simple(p) if own is None else own for p, own in zip(kernel.parameters, given, strict=True)
+    ]
+
+
 def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
     kernel = subject.kernel
     given, equal_sides = _fixed_arguments(kernel, sampling), needs_equal_sides(kernel.outline)
@@ -87,7 +97,8 @@ def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tup
         for lsize in rng.choices(shapes, k=_DRAWS):
             launch = arrange(groups or max(1, items // math.prod(lsize)), lsize, equal_sides, rng)
             with suppress(LaunchError):
-                call = sized_by_running(subject, complete(kernel, launch, given, rng))
+                own = _simply_sized(kernel, launch, given) if sampling.is_simple else given
+                call = sized_by_running(subject, complete(kernel, launch, own, rng))
                 if _fits_memory(kernel, call, sampling.memory_bytes):
                     if not call.overruns_array:
                         return call
@@ -108,19 +119,12 @@ def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tup
     return tuple(Trial(c.launch, c.arguments, rng.getrandbits(31), c.effort) for c in ordered)
 
 
-def _plan_file(
-    path: Path, root: Path, defines: Any, include_dirs: Sequence[str], sampling: Sampling
-) -> Iterator[Entry | Refusal]:
-    file = path.relative_to(root).as_posix().encode(errors="replace").decode()
-    family = file.rpartition(".")[0] or file
+def _plan_source(
+    source: Source, defines: Any, sampling: Sampling
+) -> Iterator[tuple[Entry, Subject] | Refusal]:
+    file, family, text, folders = source
     try:
-        source = read_text(path, MAX_SOURCE_BYTES, SourceError)
-    except SourceError as error:
-        yield Refusal(file, family, "", Status.UNREADABLE, str(error).replace(str(path), file))
-        return
-    try:
-        folders = [path.parent, *include_dirs, root]
-        unit = parse(source, defines, folders, name=file) if "(" in source else None
+        unit = parse(text, defines, folders, name=file) if "(" in text else None
     except SourceError as error:
         yield Refusal(file, family, "", Status.BUILD_FAILED, str(error))
         return
@@ -133,20 +137,52 @@ def _plan_file(
     for kernel in unit.kernels:
         # Seeded by name, so that adding a file leaves the other files' launches as they were.
         rng = random.Random(f"{sampling.seed}/{file}/{kernel.name}")
+        subject = Subject.of_opencl(unit.program, kernel)
         if kernel.unsupported:
             yield Refusal(file, family, kernel.name, Status.UNSUPPORTED, kernel.unsupported)
-        elif trials := plan_kernel(Subject.of_opencl(unit.program, kernel), sampling, rng):
-            yield Entry(file, family, Target(unit.program, kernel.name, kernel.parameters), trials)
+        elif trials := plan_kernel(subject, sampling, rng):
+            target = Target(unit.program, kernel.name, kernel.parameters)
+            yield Entry(file, family, target, trials), subject
         else:
             reason = "Even its smallest launch needs too much memory: raise launches.memory_mb."
             yield Refusal(file, family, kernel.name, Status.INVALID_LAUNCH, reason)
 
 
+def _budgeted(entry: Entry, times_ns: list[float] | None, sampling: Sampling) -> Entry | Refusal:
+    trials = affordable(entry.trials, times_ns, sampling.target_ms) if times_ns else entry.trials
+    if not trials:
+        reason = (
+            f"Even its smallest launch would take about {format_time(min(times_ns or [0]))}: fix "
+            "the argument that bounds its loops, or raise launches.target_ms."
+        )
+        return Refusal(entry.file, entry.family, entry.target.kernel, Status.TOO_SLOW, reason)
+    return replace(entry, trials=tuple(thinned(trials, sampling.per_kernel)))
+
+
+def _plan_batch(
+    sources: Sequence[Source | Refusal], defines: Any, sampling: Sampling, model: FastModel
+) -> Iterator[Entry | Refusal]:
+    parts = [
+        part
+        for source in sources
+        for part in (
+            [source] if isinstance(source, Refusal) else _plan_source(source, defines, sampling)
+        )
+    ]
+    kernels = [(part[1], part[0].trials) for part in parts if not isinstance(part, Refusal)]
+    times = iter(estimates_ns(kernels, model))
+    for part in parts:
+        yield part if isinstance(part, Refusal) else _budgeted(part[0], next(times), sampling)
+
+
 def make_plan(
-    files: Iterable[Path], root: Path, defines: Any, include_dirs: Sequence[str], sampling: Sampling
+    sources: Iterable[Source | Refusal], defines: Any, sampling: Sampling, model: FastModel
 ) -> Plan:
-    """`root` is the folder that the rows' file names are relative to."""
-    parts = [p for path in files for p in _plan_file(path, root, defines, include_dirs, sampling)]
+    """`model` estimates the launches' times."""
+    parts: list[Entry | Refusal] = []
+    pending = iter(sources)
+    while batch := list(islice(pending, _BATCH)):
+        parts += _plan_batch(batch, defines, sampling, model)
     entries = tuple(part for part in parts if isinstance(part, Entry))
     names = {parameter.name for entry in entries for parameter in entry.target.parameters}
     if entries and (unknown := sampling.args.keys() - names):

@@ -9,6 +9,7 @@ class Status(StrEnum):
     OK = "ok"
     TOO_SLOW = "too_slow"  # not run: smaller launches say it would pass the target time
     SKIPPED = "skipped"  # not run: the kernel has failed too often
+    DUPLICATE = "duplicate"
     UNREADABLE = "unreadable"
     NO_KERNEL = "no_kernel"
     UNSUPPORTED = "unsupported"

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from llmperf.device_profile import Profile
 from llmperf.model.residual import Residual, ratios_of
+from llmperf.physics import starting
 from llmperf.physics.hardware import Hardware, hardware_from_json, loads_of
 from llmperf.physics.model import Floats, Physics
 from llmperf.work import Work
@@ -48,6 +50,10 @@ class FastModel:
             Physics.from_json(record["physics"]),
         )
         return cls(hardware, physics, Residual.from_json(record["residual"]))
+
+    @classmethod
+    def unfitted(cls, hardware: Hardware, profile: Profile | None) -> "FastModel":
+        return cls(hardware, starting.physics(hardware, profile), Residual({}))
 
     def time(self, work: Work) -> FastTime:
         estimate, fixed_ns = (

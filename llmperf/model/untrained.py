@@ -13,7 +13,6 @@ from llmperf.gpus import Gpu, find_gpu
 from llmperf.model.answering import Question, prediction
 from llmperf.model.fast import FastModel
 from llmperf.model.request import Request
-from llmperf.model.residual import Residual
 from llmperf.physics import starting
 from llmperf.physics.hardware import hardware_of
 
@@ -55,7 +54,7 @@ def _local(query: str, unlisted: DeviceError) -> _Entry:
     hardware = hardware_of(bench.device, profile)
     return _Entry(
         bench.device,
-        FastModel(hardware, starting.physics(hardware, profile), Residual({})),
+        FastModel.unfitted(hardware, profile),
         PROTOCOL,
     )
 
@@ -69,9 +68,7 @@ def _found(query: str) -> _Entry | DeviceError:
             return _local(query, unlisted)
     except DeviceError as error:
         return error
-    return _Entry(
-        _limits(gpu), FastModel(gpu, starting.physics(gpu, None), Residual({})), "profiler"
-    )
+    return _Entry(_limits(gpu), FastModel.unfitted(gpu, None), "profiler")
 
 
 def _entry(query: str | None) -> _Entry:

@@ -18,6 +18,11 @@ _ORDINARY_GPU = "rtx-3080"
 _USUAL_CPU_CACHE_BYTES = 16 << 20
 
 
+def ordinary_gpu(compute_units: int) -> Gpu:
+    device = Device("gpu", "gpu", "", "", compute_units, 1024, (1024,) * 3, 48 << 10, 0, 0, 0)
+    return _unlisted_gpu(device, {}, {})
+
+
 def _unlisted_gpu(device: Device, queries: Mapping[str, float], costs: Mapping[str, float]) -> Gpu:
     like, units = find_gpu(_ORDINARY_GPU), device.compute_units
     share = units / like.compute_units
