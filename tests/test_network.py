@@ -64,7 +64,7 @@ def test_one_encoding_equals_separate_prompts(tiny_models, architecture):
     (shared, shared_gradients), (apart, apart_gradients) = results
     np.testing.assert_allclose(shared, apart, atol=1e-4)
     assert (shared_gradients - apart_gradients).norm() < 1e-4 * apart_gradients.norm()
-    corrections = shared - network.regression.log_time(np.array([p.numbers for p in prompts]))
+    corrections = shared[:, 0] - network.regression.log_work(np.array([p.numbers for p in prompts]))
     assert corrections.std() > 0.01
 
 

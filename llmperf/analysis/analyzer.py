@@ -17,7 +17,6 @@ from llmperf.work import Work
 
 # Eight times what any GPU takes, and the most that PoCL does.
 MAX_GROUP_ITEMS = 8192
-_LINES_NAMED = 4
 # The sample may miss the farthest access, and an index this far off has overflowed.
 _ROOM, _OVERFLOWN_BYTES = 1.25, 1 << 40
 
@@ -100,12 +99,7 @@ def _notes(job: Job, tally: Tally) -> list[str]:
         sources = ", ".join([*names, *["memory that args cannot fill"] * tally.reads_unknown])
         step = "; give NumPy arrays in args to count on real data" * bool(names)
         notes.append(f"Branches or loops depend on {sources}, whose contents were made up{step}.")
-    if places := tally.guessed_loops[:_LINES_NAMED]:
-        where = ", ".join(f"{file}:{line}" if file else str(line) for file, line in places)
-        notes.append(f"The trips of the loop at line {where} were estimated from its first ones.")
-    if tally.recurses:
-        notes.append("A recursive function was followed two calls deep, so the counts are too low.")
-    return notes
+    return notes + tally.doubts
 
 
 def assemble(job: Job, tally: Tally) -> Work:

@@ -86,6 +86,22 @@ def _doubts(nodes: list[int], counts: Floats, totals: Floats) -> Floats:
     return doubts
 
 
+def _sides(machine: Machine) -> Floats:
+    """[group, edge]: on which side of each bound a group lies; NaN where that is not known.
+
+    Groups either side of `low <= i && i < high`, or of `i == n`, do the same work but differ here.
+    """
+    edges, shape = machine.program.edges, machine.lanes.shape
+    sides = np.full((shape[0], len(edges)), np.nan)
+    for i, (found, keys) in enumerate(edges):
+        if found.name in machine.values:
+            a, b = (machine.values[key] for key in keys)
+            # The optimiser turns a range into one unsigned comparison, whose other bound is zero.
+            below = 1 * (a < b) + (a <= b) + (found.detail[0] == "u") * (1 * (a < 0) + (b < 0))
+            sides[:, i] = np.broadcast_to(below, shape).mean(1)
+    return sides
+
+
 class _Survey:
     def __init__(self, program: Program, grid: Grid, start: Start, care: Care) -> None:
         self._program, self._grid, self._start, self._care = program, grid, start, care
@@ -99,6 +115,7 @@ class _Survey:
                 list(range(count)) if is_small else _first_nodes(count, len(self.varying))
             )
         self._seen: dict[tuple[int, ...], Floats] = {}
+        self._sides: dict[tuple[int, ...], Floats] = {}
         self.cut_short: set[Loop] = set()
         self.effort = 0.0
 
@@ -114,6 +131,7 @@ class _Survey:
             machine = self._start(self._program, Lanes(self._grid, np.array(groups)), visits)
             machine.run()
             self._seen |= zip(groups, visits.counts.transpose(2, 0, 1), strict=True)
+            self._sides |= zip(groups, _sides(machine), strict=True)
             self.cut_short |= machine.cut_short
             self.effort += machine.effort
         counts = np.array([self._seen[group] for group in wanted])
@@ -126,6 +144,14 @@ class _Survey:
         counts = np.moveaxis(self.counts[..., 0], dimension, 0)
         sums: Floats = np.einsum("abck,b,c->ak", counts, *others)
         return sums
+
+    def _crossings(self, dimension: int) -> list[int]:
+        """The gaps in which a comparison changes sides."""
+        sides = np.array([self._sides[group] for group in itertools.product(*self.nodes)])
+        sides = sides.reshape(*map(len, self.nodes), sides.shape[1])
+        changes = np.moveaxis(np.abs(np.diff(sides, axis=dimension)) > 0, dimension, 0)
+        is_open = changes.any((1, 2, 3)) & (np.diff(self.nodes[dimension]) > 1)
+        return [int(i) for i in np.flatnonzero(is_open)]
 
     def spread(self, lanes: float) -> None:
         groups = lanes / self._grid.width
@@ -142,9 +168,12 @@ class _Survey:
             # Where most neighbours differ, new nodes would only unbalance an even sample.
             changes = (np.diff(counts, axis=0) != 0).mean(0)
             counts = counts[:, changes < _NOISY] if len(counts) > _PIECES and is_spread else counts
+            doubts = np.zeros(len(counts) - 1)
             if (counts[1:-1] != counts[1:2]).any():
                 doubts = _doubts(self.nodes[d], counts, self.weights[d] @ counts)
-                gaps += [(doubt, d, i) for i, doubt in enumerate(doubts) if doubt > tolerance]
+            # Where the counts differ, they say how much a crossing matters.
+            doubts[[i for i in self._crossings(d) if (counts[i] == counts[i + 1]).all()]] = 1
+            gaps += [(doubt, d, i) for i, doubt in enumerate(doubts) if doubt > tolerance]
         before, room = [list(own) for own in self.nodes], _LANES_A_ROUND / self._grid.width
         for _, d, i in sorted(gaps, reverse=True):
             cost = math.prod(map(len, self.nodes)) / len(self.nodes[d])

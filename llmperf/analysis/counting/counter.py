@@ -20,8 +20,9 @@ from llmperf.analysis.facts.costs import find_costs
 from llmperf.analysis.facts.induction import Induction
 from llmperf.analysis.facts.registers import count_registers
 from llmperf.analysis.facts.requests import find_requests
-from llmperf.analysis.ir.nodes import Instruction, Operand, Place, Type
-from llmperf.analysis.running.lanes import WARP, Grid, Lanes
+from llmperf.analysis.ir.nodes import Instruction, Operand, Type
+from llmperf.analysis.running.functions import is_known
+from llmperf.analysis.running.lanes import WARP, Grid, Lanes, is_collective
 from llmperf.analysis.running.machine import Machine, Observer
 from llmperf.analysis.running.memory import Contents, initial_bytes, region_at, start_of
 from llmperf.analysis.running.program import Program, Values
@@ -30,6 +31,8 @@ from llmperf.arguments import Argument, Buffer
 from llmperf.core import Launch
 from llmperf.work import Line
 
+_NAMED = 4
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -37,10 +40,9 @@ class Tally:
     reach_bytes: dict[int, int]  # how far into each pointer parameter the probes saw accesses
     dynamic_local_bytes: int  # and how far into CUDA's `extern __shared__`
     static_local_bytes: int
-    guessed_loops: list[Place]  # those whose end was neither reached nor solved
+    doubts: list[str]  # sentences on figures that may be far off
     made_up: list[int]  # the parameters that decide branches, and whose contents are unknown
     reads_unknown: bool  # other memory decides branches too
-    recurses: bool
 
     def to_json(self) -> dict[str, Any]:
         lines = [
@@ -97,6 +99,10 @@ class Counter:
             "data_loops": bool(code.deciding(exiting) & DATA),
             "data_addresses": any(code.depends(found.args[0]) & DATA for found in watched),
         }
+        calls = {found.detail for found in self._addressing.needed if found.op == "call"}
+        self._unknown_calls = sorted(
+            c for c in calls - {"recursion"} if not (is_known(c) or is_collective(c))
+        )
         loads = (found for found in self._branching.needed if found.op == "load")
         read = (regions[i] for found in loads for i in code.regions.of(found.args[0]) or [0])
         self._deciders = {region.parameter for region in read if region.holds_data}
@@ -145,11 +151,28 @@ class Counter:
             },
             max((end for r, end in regions if r.is_dynamic), default=0),
             self.static_local_bytes,
-            sorted({loop.latch.instructions[-1].place for loop in census.cut_short if loop.latch}),
+            self._doubts(census),
             made_up,
             None in self._deciders,
-            self.code.recurses,
         )
+
+    def _doubts(self, census: Census) -> list[str]:
+        doubts = []
+        places = sorted(
+            {loop.latch.instructions[-1].place for loop in census.cut_short if loop.latch}
+        )
+        if places := places[:_NAMED]:
+            where = ", ".join(f"{file}:{line}" if file else str(line) for file, line in places)
+            doubts.append(f"The loop at line {where} was estimated from its first trips.")
+        if unknown := self._unknown_calls[:_NAMED]:
+            doubts.append(
+                f"Branches or addresses depend on {', '.join(unknown)}, whose results were made up."
+            )
+        if self.code.recurses:
+            doubts.append(
+                "A recursive function was followed two calls deep, so counts are too low."
+            )
+        return doubts
 
     def _shape(self, grid: Grid, census: Census) -> dict[str, float]:
         groups = float(np.prod(grid.groups, dtype=np.float64))

@@ -19,6 +19,8 @@ from llmperf.analysis.ir.nodes import Instruction
 from llmperf.analysis.running.memory import region_at
 
 Moves = tuple[tuple[int | None, int], ...]  # a step in bytes, and how many are taken
+# Addresses that were seen this many times further apart than the steps explain have jumped.
+_JUMP = 1.5
 
 
 class Use(NamedTuple):
@@ -61,10 +63,13 @@ def _extents(
     lows = [track.addresses - _origin(track, counts) for track in tracks]
     ends = np.concatenate([low + own.size_bytes for low, own in zip(lows, uses, strict=True)])
     span = Span.of(np.concatenate(lows), ends, grain)
+    most = int(span.ends[-1] - span.starts[0]) + sum(abs(s or 0) * (n - 1) for s, n in moves)
     if any(own.wraps for own in uses) or any(step is None for step, _ in moves):
-        most = max(t.high for t in tracks) - min(t.low for t in tracks) + uses[0].size_bytes
-    else:
-        most = int(span.ends[-1] - span.starts[0]) + sum(abs(s or 0) * (n - 1) for s, n in moves)
+        seen = max(t.high for t in tracks) - min(t.low for t in tracks) + uses[0].size_bytes
+        if seen > _JUMP * most:
+            # As in `a[i / n]`: the next group stands still, and one further on jumps.
+            moves = (*moves[:-3], *((step or None, count) for step, count in moves[-3:]))
+        most = seen
     asked = {track.access: own.asked_bytes for track, own in zip(tracks, uses, strict=True)}
     limit = min(most + -most % grain, sum(asked.values()))
     group = _repeated(span, moves[:-3])

@@ -1,11 +1,13 @@
 """How often each block is run, in each group of a run."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from llmperf.analysis.ir.nodes import Instruction
+from llmperf.analysis.ir.reader import Unsupported
 from llmperf.analysis.running.lanes import Grid
 from llmperf.analysis.running.program import LoopPlan
 from llmperf.analysis.running.values import Value
@@ -15,7 +17,10 @@ ITEMS, WARPS, GROUPS = range(3)
 # The most elements in an array of trips by lanes, and the most trips of one loop.
 _ROOM, _MAX_TRIPS = 2**17, 64
 _UNIFORM_ROOM, _MAX_UNIFORM_TRIPS = 2**20, 256
+_MAX_PERIODIC_TRIPS = 2**14
 _LEAST_TRIPS = 4
+# In a deep nest, inner loops get by on three trips from here on, and then memory would run out.
+_CROWDED, _MAX_ELEMENTS = 2**20, 2**24
 # A sample of trips holds each remainder by this equally often, so that `i % 4 == 0` counts right.
 _PERIOD = 8
 
@@ -55,15 +60,27 @@ class Visits:
             return
         is_wide = plan.varies_by_lane or trips.ndim
         room, limit = (_ROOM, _MAX_TRIPS) if is_wide else (_UNIFORM_ROOM, _MAX_UNIFORM_TRIPS)
+        is_periodic = plan.is_periodic and plan.height == 1
+        limit = _MAX_PERIODIC_TRIPS if is_periodic and not is_wide else limit
         count = min(max(int((room / self._elements) ** (1 / plan.height)), _LEAST_TRIPS), limit)
+        if self._elements > _CROWDED:
+            count = 1
+        if self._elements > _MAX_ELEMENTS:
+            raise Unsupported("its loops are too deeply nested to follow")
         if most <= count + 1:
             edges = np.arange(most + 1)
+        elif is_periodic := is_periodic and count >= _MAX_TRIPS:
+            # An even step with no small factor falls on every phase of a pattern.
+            step = -(-most // count)
+            while math.gcd(step, 2 * 3 * 5 * 7) > 1:
+                step += 1
+            edges = np.array([0, *range(1, most, step), most])
         else:
             count -= count % _PERIOD * (count > _PERIOD)
             edges = np.array([0, *(1 + (most - 1) * i // count for i in range(count + 1))])
         edges = edges.reshape(-1, *[1] * (ndim - 1))
         low, lengths = edges[:-1], np.diff(np.minimum(edges, before_last), axis=0)
-        period = np.clip(lengths, 1, _PERIOD)
+        period = np.clip(lengths, 1, 1 if is_periodic else _PERIOD)
         first = low + (lengths - period) // 2
         turn = np.arange(len(low)).reshape(low.shape)
         chosen = np.minimum(first + (turn - first) % period, before_last)

@@ -23,6 +23,9 @@ _SAME_IN_NUMPY |= {"cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc
 _SAME_IN_NUMPY |= {"hypot", "fmod", "copysign", "ldexp", "sign", "isnan", "isinf", "isfinite"}
 
 
+_CHECKED = ("umul", "smul", "uadd", "sadd", "usub", "ssub")
+
+
 def _bit_length(a: Value) -> Value:
     return np.frexp(unsigned(a).astype(np.float64))[1]
 
@@ -46,6 +49,13 @@ def _reversed(a: Value, piece: int) -> Value:
 
 def _clamp(a: Value, low: Value, high: Value) -> Value:
     return np.minimum(np.maximum(a, low), high)
+
+
+def _is_of_class(a: Value, classes: Value) -> Value:
+    """llvm.is.fpclass: two bits for NaN, then eight that run from -inf to +inf."""
+    size = 1 * (a != 0) + (np.abs(a) >= np.finfo(a.dtype).tiny) + np.isinf(a)
+    bit = np.where(np.isnan(a), 1, np.where(np.signbit(a), 5 - size, 6 + size))
+    return classes >> bit & 1
 
 
 _ELEMENTWISE: dict[str, Function] = {
@@ -79,7 +89,8 @@ _ELEMENTWISE: dict[str, Function] = {
     "abs_diff": lambda a, b: np.abs(a - b),
     "hadd": lambda a, b: a + b >> 1,
     "add_sat": operator.add,
-    "usub": as_unsigned(lambda a, b: np.maximum(a, b) - b),
+    "sub_sat": operator.sub,
+    **dict.fromkeys(("usub", "usub_sat"), as_unsigned(lambda a, b: np.maximum(a, b) - b)),
     "mul_hi": _high_half,
     "umul_hi": lambda a, b: _high_half(unsigned(a), unsigned(b)),
     "popcount": lambda a: np.bitwise_count(unsigned(a)),
@@ -90,7 +101,7 @@ _ELEMENTWISE: dict[str, Function] = {
     "bswap": partial(_reversed, piece=8),
     "bitreverse": partial(_reversed, piece=1),
     "bitselect": lambda a, b, c: (signed(a) & ~signed(c) | signed(b) & signed(c)).view(a.dtype),
-    "is": lambda a, _: np.zeros_like(a, bool),  # llvm.is.fpclass, which asks after NaN and the like
+    "is": _is_of_class,
     "isequal": operator.eq,
     "isnotequal": operator.ne,
     "isgreater": operator.gt,
@@ -138,14 +149,18 @@ def _arbitrary(*values: Value) -> Value:
     return scrambled(seed) / 2.0**30
 
 
+def is_known(name: str) -> bool:
+    name = name.removeprefix("fast_")
+    return name in _ELEMENTWISE or name in _OF_VECTORS or name in _CHECKED
+
+
 def call_of(found: Instruction) -> Function:
     name, type_ = found.detail.removeprefix("fast_"), found.type
     zero = constant(Operand(type_, None))
     if type_.kind in ("struct", "array"):
         # Of LLVM's sums and products with an overflow flag, the product is the common one.
         first = operator.mul if "mul" in name else operator.sub if "sub" in name else operator.add
-        is_checked = name in ("umul", "smul", "uadd", "sadd", "usub", "ssub")
-        return lambda *values: (first(*values), *zero[1:]) if is_checked else zero
+        return lambda *values: (first(*values), *zero[1:]) if name in _CHECKED else zero
     function = _OF_VECTORS.get(name) or partial(each, _ELEMENTWISE.get(name, _arbitrary))
     # A true comparison of vectors has all bits set.
     dtype, sign = dtype_of(type_), -1 if name.startswith("is") and type_.parts else 1

@@ -206,8 +206,13 @@ class Memory:
             return constant(Operand(found.type, None))
         turn = self._atomics[found] = self._atomics.get(found, -1) + 1
         grid = self._lanes.grid
-        if self._code.space[found] == "local":
-            rank = grid.local_rank + np.int64(turn) * grid.group_items
-        else:
-            rank = self._lanes.ask("rank", 0) + turn * math.prod(grid.gsize)
+        # Only the lanes that are here take a turn, and other groups are taken to have as many.
+        takers = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, (1, grid.width))).cumsum(-1)
+        earlier = np.int64(turn)
+        if self._code.space[found] != "local":
+            group = self._lanes.ask("rank", 0)[:, :1] // grid.group_items
+            earlier = earlier * math.prod(grid.groups) + group
+        counts = takers[..., -1]
+        usual = counts.sum() / max(np.count_nonzero(counts), 1)
+        rank = (earlier * usual).astype(np.int64) + np.maximum(takers - 1, 0)
         return (rank * (value if found.detail == "add" else 1)).astype(value.dtype)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from llmperf.analysis.facts.code import GROUP, LANE, ORDER, Code, condition
+from llmperf.analysis.facts.code import GROUP, LANE, ORDER, WRAPS, Code, condition
 from llmperf.analysis.facts.induction import Induction
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Block, Instruction, Operand
@@ -44,6 +44,7 @@ class LoopPlan:
     stores: bool  # to memory that the run reads back
     tests_last: bool  # its one exit is at its end
     is_steady: bool  # its trips all take the same way
+    is_periodic: bool  # a branch may come and go with the trip, as `i % 100 == 0` does
     varies_by_lane: bool
     height: int  # of the nest of unsteady loops that it heads
 
@@ -66,6 +67,13 @@ class Program:
         self.needed = code.feeding(roots + [found.args[0] for found in watched])
         self.steps = {found: self._step(found) for found in self.needed if found.op != "phi"}
         self.blocks = {block: self._block(i, block) for i, block in enumerate(code.blocks)}
+        # Comparisons that rise or fall with the group's id in one dimension, and follow no loop.
+        self.edges = [
+            (found, [self.key(operand) for operand in found.args])
+            for found in code.instructions
+            if found in self.needed and found.op == "icmp" and not found.type.parts
+            if code.depends(found.result) & ~(LANE | WRAPS) in (1, 2, 4)
+        ]
         self.loops: dict[Loop, LoopPlan] = {}
         for loop in reversed(code.flow.loops):
             self.loops[loop] = self._loop(loop, inductions[loop])
@@ -164,6 +172,7 @@ class Program:
             stores=any(found.op in ("store", "atomic") for found in inside),
             tests_last=tests_last,
             is_steady=is_steady,
+            is_periodic=bool(bits & WRAPS),
             varies_by_lane=bool(bits & (GROUP | LANE)),
             height=inner + (not is_steady),
         )
