@@ -111,6 +111,12 @@ def _run(options: argparse.Namespace) -> None:
     run_and_report(plan, Bench(options.device), options.out, timing, options.json)
 
 
+def _import(options: argparse.Namespace) -> None:
+    from llmperf.cli.importing import import_and_report
+
+    import_and_report(options.table, options.out, options.device, options.sources, options.json)
+
+
 def _add_launch(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, help="the kernel's source")
@@ -162,6 +168,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--timeout-s", type=float, default=10.0, help="a longer run has hung")
     for own in (measure, run):
         own.add_argument("-d", "--device", help="a number or name from `llmperf devices`")
+    add = command("import", _import, "make a data set of others' timing tables").add_argument
+    add("table", type=Path, nargs="+", help="the LLMPerf paper's data, cldrive's CSV, or a folder")
+    add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
+    add("-d", "--device", metavar="NAME", help="the GPU, if the table names none or several")
+    add("--sources", type=Path, metavar="FILE_OR_FOLDER", help="the kernels of cldrive's CSV")
     return parser
 
 

@@ -1,0 +1,1 @@
+"""Other people's timing tables as a data set: a reader a format, each yielding `Timing`s."""

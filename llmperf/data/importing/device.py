@@ -1,0 +1,81 @@
+"""The GPU of the table on which imported times were taken."""
+
+from collections.abc import Collection
+
+from llmperf.devices import Device
+from llmperf.errors import DeviceError
+from llmperf.gpus import Gpu, find_gpu
+
+# Part of a device's identity, so that imported rows and collected ones never share a folder.
+_PLATFORM = "imported"
+# The least that OpenCL allows, and what NVIDIA gives.
+_CONSTANT_BYTES = 1 << 16
+
+
+def name_and_driver(label: str) -> tuple[str, str]:
+    """Of cldrive's `GPU|platform|name|driver|version`, or of a plain name."""
+    fields = label.split("|")
+    return (fields[2].replace("_", " "), fields[3]) if len(fields) == 5 else (label, "")
+
+
+def device_for(gpu: Gpu) -> Device:
+    items, memory_bytes = gpu.max_group_items, gpu.memory_bytes
+    return Device(
+        name=gpu.name,
+        kind="gpu",
+        platform=_PLATFORM,
+        driver="",
+        compute_units=gpu.compute_units,
+        max_group_items=items,
+        max_lsize=(items, items, 64 if gpu.vendor == "NVIDIA" else items),
+        local_mem_bytes=gpu.max_local_bytes_per_group,
+        global_mem_bytes=memory_bytes,
+        max_buffer_bytes=memory_bytes,
+        max_constant_bytes=_CONSTANT_BYTES,
+    )
+
+
+def _is_cpu(label: str) -> bool:
+    return label.upper().startswith("CPU|")
+
+
+def _listed(label: str) -> Gpu | DeviceError:
+    name, _ = name_and_driver(label)
+    if _is_cpu(label):
+        return DeviceError(f"{name} is a CPU, and only GPUs' times can be imported: collect anew.")
+    try:
+        return find_gpu(name)
+    except DeviceError as error:
+        return DeviceError(f"{error} Choose with --device.")
+
+
+def choose_gpu(labels: Collection[str], wanted: Gpu | None) -> tuple[Gpu, set[str]]:
+    """The GPU, and which of the tables' device labels mean it. An empty label names none."""
+    found = {label: _listed(label) for label in sorted(labels) if label}
+    listing = ", ".join(dict.fromkeys(name_and_driver(label)[0][:60] for label in list(found)[:8]))
+    if wanted is None:
+        if "" in labels:
+            raise DeviceError(
+                "The table does not say which GPU it was timed on: give it with --device, as in "
+                "--device V100."
+            )
+        first, *others = found.values()
+        if any(other != first for other in others):
+            raise DeviceError(
+                f"The tables hold times of {listing}, and a data set is of one device: choose "
+                "with --device."
+            )
+        if isinstance(first, DeviceError):
+            raise first
+        return first, set(labels)
+    own = {label for label, gpu in found.items() if gpu == wanted}
+    if found and not own:
+        (label, gpu), *rest = found.items()
+        # Only a name that the GPU table lacks is the user's to explain.
+        if rest or isinstance(gpu, Gpu) or _is_cpu(label):
+            raise DeviceError(
+                f"The tables hold times of {listing} and none of {wanted.name}: change --device "
+                "or leave it out."
+            )
+        own = {label}
+    return wanted, own | {""}

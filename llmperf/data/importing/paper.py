@@ -1,0 +1,117 @@
+"""The LLMPerf paper's data: Parquet or JSON lines, a row a launch, with its source."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from llmperf.data.importing import streams
+from llmperf.data.importing.timing import Given, Source, Timing, column_name, number, sizes
+from llmperf.errors import DataError, first_line
+from llmperf.files import clean_text
+from llmperf.harness.outcome import Status
+
+COLUMNS = ("code", "gsize", "lsize", "execution_time", "input_sizes")
+# The authors' script leaves these in the files that it writes.
+_OPTIONAL = ("kernel", "device")
+_PARQUET_MARK = b"PAR1"
+_BATCH_ROWS = 512
+_BUFFER_BYTES = 1 << 20
+# Position, name, kind, type and amount; the words between them are free.
+_ARGUMENT = re.compile(
+    r"[^`\d]*(\d{1,4})[^`\d]*`([^`]*)`[^`]*\b(buffer|scalar)\b[^`]*`[^`]*`[^`]*`([^`]*)`[^`]*"
+)
+
+
+def parse_input_sizes(text: str) -> tuple[Given, ...]:
+    by_position = []
+    for line in filter(str.strip, text.splitlines()):
+        if not (found := _ARGUMENT.fullmatch(line)):
+            raise DataError(
+                f"Cannot read the input_sizes line {line[:80]!r}: it needs a position, the word "
+                "buffer or scalar, and a name, type and amount in back quotes."
+            )
+        given = Given(found[2].strip(), found[3] == "buffer", found[4].strip())
+        by_position.append((int(found[1]), given))
+    by_position.sort()
+    if [position for position, _ in by_position] != list(range(len(by_position))):
+        raise DataError("input_sizes skips or repeats a position: number its lines from 0.")
+    return tuple(given for _, given in by_position)
+
+
+def recognises(path: Path) -> bool:
+    if streams.head(path, 4) == _PARQUET_MARK:
+        return True
+    first = next(filter(str.strip, streams.lines(path)), "")
+    return first.lstrip().startswith("{")
+
+
+def _parquet_records(path: Path) -> Iterator[tuple[str, Any]]:
+    with ExitStack() as stack:
+        file = stack.enter_context(streams.opened(path))
+        if streams.is_gzipped(path):  # Parquet is read from its end, and gzip from its start
+            shutil.copyfileobj(file, plain := stack.enter_context(tempfile.TemporaryFile()))
+            file = plain
+        try:
+            table = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            names = table.schema_arrow.names
+            _check_columns([column_name(name) for name in names], str(path))
+            wanted = [name for name in names if column_name(name) in COLUMNS + _OPTIONAL]
+            batches = table.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False)
+            for count, record in enumerate((r for b in batches for r in b.to_pylist()), 1):
+                yield f"{path}, row {count}", record
+        except (pa.ArrowException, UnicodeError) as cause:
+            raise DataError(f"Cannot read {path} ({first_line(cause)}): copy it again.") from None
+
+
+def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
+    for count, line in enumerate(streams.lines(path), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise DataError(
+                f"{path}, line {count} is not a whole JSON object: put one object on each line, "
+                "or copy the file again if it was cut short."
+            )
+        yield f"{path}, line {count}", record
+
+
+def _check_columns(names: list[str], where: str) -> None:
+    if missing := [name for name in COLUMNS if name not in names]:
+        raise DataError(
+            f"{where} has no column '{missing[0]}': give a table with {', '.join(COLUMNS)}."
+        )
+
+
+def _timing(record: dict[str, Any], where: str) -> Timing:
+    _check_columns(list(record), where)
+    timing = Timing(
+        Source(clean_text(str(record["code"] or ""))),
+        kernel=str(record.get("kernel") or "").strip(),
+        gsize=sizes(record["gsize"], "gsize", where),
+        lsize=sizes(record["lsize"], "lsize", where),
+        time_ns=number(record["execution_time"], "execution_time", where),
+        device=str(record.get("device") or "").strip(),
+    )
+    try:
+        return replace(timing, args=parse_input_sizes(str(record["input_sizes"] or "")))
+    except DataError as error:
+        return replace(timing, status=Status.UNREADABLE, reason=str(error))
+
+
+def read(path: Path) -> Iterator[Timing]:
+    is_parquet = streams.head(path, 4) == _PARQUET_MARK
+    for where, record in (_parquet_records if is_parquet else _json_records)(path):
+        yield _timing({column_name(key): value for key, value in record.items()}, where)
