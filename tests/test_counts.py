@@ -195,3 +195,57 @@ def test_the_users_data_decides_branches_and_sectors():
 def test_a_loop_that_never_ends_is_cut_short_with_a_note():
     work = work_of("volatile global int *flag = c;\nwhile (*flag) b[i] += 1;")
     assert math.isfinite(work.flops) and "loop at line 3" in work.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("guard", "count"),
+    [
+        ("i >= 100 && i < 400 && y >= 700 && y < 900", 300 * 200),
+        ("i == n && y > n", 1023 - 333),
+        ("i == y", 1024),
+        ("i + y == n", 334),
+        ("abs(i - y) < 20", 1024 * 39 - 19 * 20),
+        ("i <= y", 1024 * 1025 // 2),
+        ("y * 1024 + i < 100000", 100_000),
+    ],
+)
+def test_a_few_working_groups_are_found_among_many(guard, count):
+    body = f"int y = get_global_id(1); if ({guard}) b[y * 1024 + i] = 1;"
+    work = work_of(body, (1024, 1024), (16, 16), ", int n", n=333)
+    assert work.global_store_bytes == pytest.approx(4 * count, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("loop", "guard", "count"),
+    [
+        ("int j = 0; j < n; j++", "j == 77", 1),
+        ("int j = 0; j < n; j++", "j >= 5000 + l && j < 5064 + l", 64),
+        ("int j = 0; j < n; j++", "j % 100 == 0", 1000),
+        ("int j = 0, t = 0; j < n; j++", "++t == 10 && !(t = 0)", 10_000),
+        ("uint j = n - 1; j < n; j--", "1", 100_000),
+        ("int j = 0, by = 1; j < n; j += by++", "1", 447),
+    ],
+)
+def test_a_few_working_trips_are_found_among_many(loop, guard, count):
+    work = work_of(f"for ({loop}) if ({guard}) b[i + j] = j;", 256, 64, ", int n", n=100_000)
+    assert work.global_store_bytes == pytest.approx(4 * 256 * count, rel=0.02)
+
+
+def test_the_footprint_of_one_odd_work_item_counts():
+    body = "float s = 0; if (i == 0) for (int j = 0; j < n; j++) s += a[j]; b[i] = s;"
+    assert work_of(body, more=", int n", n=N).read_footprint_bytes == 4 * N
+
+
+def test_sectors_are_the_mean_over_misaligned_rows():
+    work = work_of("b[get_global_id(1) * n + i] = 1;", (1024, 1024), (256, 1), ", int n", n=1025)
+    assert work.sectors_per_request == pytest.approx(4 + 7 / 8)
+
+
+def test_a_queue_hands_each_piece_out_once():
+    body = """local int next; for (;;) {
+        if (l == 0) next = atomic_inc(c);
+        barrier(CLK_LOCAL_MEM_FENCE); int own = next; barrier(CLK_LOCAL_MEM_FENCE);
+        if (own >= n) break;
+        b[own * 256 + l] = 1; }"""
+    work = work_of(body, 256 * 64, more=", int n", n=1024)
+    assert work.global_store_bytes == 4 * 256 * 1024

@@ -11,6 +11,7 @@ _SECTOR_BYTES = 32
 _OPERATION, _LOCAL_LOAD, _CACHED_LOAD, _L2_LOAD = 4, 25, 35, 220
 _DISPATCH, _SAME_ADDRESS_ATOMIC = 100, 2
 _MEMORY_LOAD_NS = 350
+_PASSES = 1
 _L2_BYTES_A_UNIT = 32  # each cycle
 _SPECIAL_LANES, _SCHEDULERS = 16, 4
 # Half of a loop's own three instructions go when the compiler unrolls it.
@@ -44,7 +45,13 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
     first = min(groups * work.group_footprint_bytes * read_share, asked)
     # Groups that share a unit share what they all read.
     working = min(resident * work.group_footprint_bytes, work.footprint_bytes)
-    again = (asked - first) * _missed(working, l1_bytes)
+    # Most reuse is within a trip or from the one before. A further pass needs the whole footprint.
+    trips = max(work.loop_trips / math.prod(work.gsize), 1)
+    passes = min(asked - first, _PASSES * first) * _missed(working, l1_bytes)
+    again = (asked - first - passes) * _missed(
+        min(resident * asked / groups / trips, working), l1_bytes
+    )
+    again += passes
     stored = work.global_store_sectors * _SECTOR_BYTES
     l2_missed = _missed(work.footprint_bytes, gpu.l2_bytes)
     from_memory = 1 if is_cold else l2_missed
@@ -55,6 +62,9 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
     from_l2 = min((first + again) / max(asked, 1), 1)
     far = min(work.read_footprint_bytes * from_memory / max(asked, 1), 1)
     waves = max(-(-on_a_unit // resident), work.imbalance)
+    # The compiler makes one atomic of a warp's, if they are of integers at one known address.
+    is_merged = work.atomic_conflict_ways > 16 and not work.data_addresses
+    merged = work.atomic_conflict_ways if is_merged and "float_atomic" not in work.operations else 1
     l2_ns = unit_ns / _L2_BYTES_A_UNIT
     return {
         "issue.all": instructions * unit_ns / min(_SCHEDULERS, max(gpu.lanes_per_unit / 16, 1)),
@@ -74,14 +84,8 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
         "memory.read": work.read_footprint_bytes * from_memory / gpu.bandwidth_gbs,
         "memory.written": work.write_footprint_bytes * l2_missed / gpu.bandwidth_gbs,
         "memory.refetched": refetched / gpu.bandwidth_gbs,
-        "atomics.global": work.global_atomics
-        / max(work.atomic_conflict_ways, 1)
-        * cycle_ns
-        / units,
-        "atomics.contended": work.atomic_contention
-        / max(work.atomic_conflict_ways, 1)
-        * _SAME_ADDRESS_ATOMIC
-        * cycle_ns,
+        "atomics.global": work.global_atomics / merged * cycle_ns / units,
+        "atomics.contended": work.atomic_contention / merged * _SAME_ADDRESS_ATOMIC * cycle_ns,
         "atomics.local": work.atomic_turns * (work.local_atomics > 0) * unit_ns,
         "latency.operations": waves * work.chain_operations * _OPERATION * cycle_ns,
         "latency.local": waves * work.chain_local_loads * _LOCAL_LOAD * cycle_ns,

@@ -1,28 +1,26 @@
 """Count the launches of one kernel. All that does not depend on the launch is worked out once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from llmperf.analysis.counting.census import CARE_FOR_DATA, USUAL_CARE, Census, take_census
-from llmperf.analysis.counting.footprint import Use, footprints
+from llmperf.analysis.counting.extents import Extents
 from llmperf.analysis.counting.ledger import Ledger
-from llmperf.analysis.counting.patterns import Patterns, Track
+from llmperf.analysis.counting.patterns import Patterns
 from llmperf.analysis.counting.probes import Probes
 from llmperf.analysis.counting.visits import GROUPS, ITEMS, WARPS
-from llmperf.analysis.counting.warps import SECTOR_BYTES
 from llmperf.analysis.facts.chain import Chains
-from llmperf.analysis.facts.code import DATA, WRAPS, Code
+from llmperf.analysis.facts.code import DATA, Code
 from llmperf.analysis.facts.costs import find_costs
 from llmperf.analysis.facts.induction import Induction
 from llmperf.analysis.facts.registers import count_registers
 from llmperf.analysis.facts.requests import find_requests
-from llmperf.analysis.ir.nodes import Instruction, Operand, Type
+from llmperf.analysis.ir.nodes import Operand, Type
 from llmperf.analysis.running.functions import is_known
-from llmperf.analysis.running.lanes import WARP, Grid, Lanes, is_collective
+from llmperf.analysis.running.lanes import WARP, Grid, Integers, Lanes, is_collective
 from llmperf.analysis.running.machine import Machine, Observer
 from llmperf.analysis.running.memory import Contents, initial_bytes, region_at, start_of
 from llmperf.analysis.running.program import Program, Values
@@ -32,6 +30,8 @@ from llmperf.core import Launch
 from llmperf.work import Line
 
 _NAMED = 4
+# Groups whose addresses are looked at as well, where the user gave the data that they follow.
+_SCATTERED_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,12 @@ class Counter:
         self._tables = {i: initial_bytes(r.initial) for i, r in enumerate(regions) if r.initial}
         self.static_local_bytes = sum(r.size_bytes for r in regions if r.space == "local")
         exiting = {block for blocks in code.exiting.values() for block in blocks}
+        self._gathers = {found for found in watched if code.depends(found.args[0]) & DATA}
         self._facts = {
             "registers": count_registers(code, self._requests),
             "data_branches": bool(code.deciding(set(code.blocks) - exiting) & DATA),
             "data_loops": bool(code.deciding(exiting) & DATA),
-            "data_addresses": any(code.depends(found.args[0]) & DATA for found in watched),
+            "data_addresses": bool(self._gathers),
         }
         calls = {found.detail for found in self._addressing.needed if found.op == "call"}
         self._unknown_calls = sorted(
@@ -130,16 +131,25 @@ class Counter:
 
         deciders = sorted(position for position in self._deciders if position is not None)
         made_up = [p for p in deciders if getattr(arguments[p], "data", None) is None]
+        has_arrays = any(getattr(own, "data", None) for own in arguments) and (
+            self._facts["data_addresses"] or made_up != deciders
+        )
         depth = max((loop.depth for loop in self.code.flow.loops), default=0)
+
+        def probe(census: Census, typical: Integers) -> Patterns:
+            probes = Probes(grid, census, typical, depth, _SCATTERED_ROWS * has_arrays)
+            start(self._addressing, probes.lanes, probes).run()
+            return Patterns(probes, self._requests, self._gathers)
+
         with np.errstate(all="ignore"):  # idle lanes compute nonsense
             care = CARE_FOR_DATA if made_up != deciders else USUAL_CARE
             census = take_census(self._branching, grid, start, care, self._ledger.requests)
-            probes = Probes(grid, census, depth)
-            start(self._addressing, probes.lanes, probes).run()
-            patterns = Patterns(probes, self._requests)
+            patterns, *others = (probe(census, typical) for typical in census.typicals)
+            for other in others:
+                patterns.add(other)
             counts, lines = self._ledger.counts(census.totals, patterns.of)
             fields = counts | self._facts | self._shape(grid, census)
-            fields |= self._footprints(census, patterns, contents)
+            fields |= Extents(self.code, self._requests, census, patterns).fields(contents.sizes)
         reach = self._reach(patterns)
         regions = [(self.code.regions.all[index], end) for index, end in reach.items()]
         return Tally(
@@ -188,47 +198,6 @@ class Counter:
             "chain_local_loads": local_loads / groups,
             "chain_global_loads": global_loads / groups,
         }
-
-    def _use(self, census: Census, patterns: Patterns, found: Instruction) -> Use:
-        block = self._ledger.block_of[found]
-        return Use(
-            self._requests[found].width_bytes,
-            bool(self.code.depends(found.args[0]) & WRAPS)
-            or self._requests[found].space == "image",
-            [max(round(count), 1) for count in census.active_groups[block].tolist()],
-            census.totals[block, WARPS] * patterns.of[found].sectors * SECTOR_BYTES,
-        )
-
-    def _footprints(
-        self, census: Census, patterns: Patterns, contents: Contents
-    ) -> dict[str, float]:
-        use = cache(partial(self._use, census, patterns))
-        tracks = [t for t in patterns.tracks if self._requests[t.access].space != "local"]
-        sums = [0.0] * 4
-        for index, sizes in footprints(tracks, use).items():
-            size = contents.sizes[index] if 0 <= index < len(contents.sizes) else 0
-            most = size + -size % SECTOR_BYTES or np.inf
-            sums = [total + min(own, most) for total, own in zip(sums, sizes, strict=True)]
-        names = ("group_footprint", "footprint", "read_footprint", "write_footprint")
-        fields: dict[str, float] = {
-            f"{n}_bytes": round(s) for n, s in zip(names, sums, strict=True)
-        }
-        return fields | {"atomic_contention": self._contention(census, tracks, use)}
-
-    def _contention(
-        self, census: Census, tracks: list[Track], use: Callable[[Instruction], Use]
-    ) -> float:
-        """Atomics for each address, in the region where there are most."""
-        if not (tracks := [track for track in tracks if track.access.op == "atomic"]):
-            return 0.0
-        grain = min(use(track.access).size_bytes for track in tracks)
-        sizes = footprints(tracks, use, grain)
-        counts = dict.fromkeys(sizes, 0.0)
-        for region, found in {(region_at(track.low), track.access) for track in tracks}:
-            counts[region] += float(census.totals[self._ledger.block_of[found], ITEMS])
-        return max(
-            1.0, *(counts[i] * grain / max(own.total_bytes, grain) for i, own in sizes.items())
-        )
 
     def _reach(self, patterns: Patterns) -> dict[int, int]:
         reach: dict[int, int] = {}

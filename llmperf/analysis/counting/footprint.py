@@ -30,6 +30,7 @@ class Use(NamedTuple):
     wraps: bool  # its address may stop rising
     groups: list[int]  # that make it, along each dimension
     asked_bytes: float  # by the whole launch, in whole sectors
+    accesses: float  # by work-items
 
 
 class Footprint(NamedTuple):
@@ -71,7 +72,17 @@ def _extents(
             moves = (*moves[:-3], *((step or None, count) for step, count in moves[-3:]))
         most = seen
     asked = {track.access: own.asked_bytes for track, own in zip(tracks, uses, strict=True)}
-    limit = min(most + -most % grain, sum(asked.values()))
+    limit = sum(asked.values())
+    if all(track.is_typical for track in tracks):
+        limit = min(limit, most + -most % grain)
+    for step, count in moves[:-3]:
+        # Each lane walks along a row, however long its own is.
+        if step and abs(step) < grain:
+            walked = {track.access: own.accesses for track, own in zip(tracks, uses, strict=True)}
+            limit = min(
+                limit,
+                sum(walked.values()) * (max(abs(step), uses[0].size_bytes) + 2 * grain / count),
+            )
     group = _repeated(span, moves[:-3])
     return [(own, min(own.size_bytes, limit)) for own in (group, _repeated(group, moves[-3:]))]
 

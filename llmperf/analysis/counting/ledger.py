@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from llmperf.analysis.counting.census import Floats
+from llmperf.analysis.counting.nodes import Floats
 from llmperf.analysis.counting.patterns import Pattern
 from llmperf.analysis.counting.visits import ITEMS, WARPS
 from llmperf.analysis.counting.warps import LINE_BYTES, SECTOR_BYTES

@@ -1,11 +1,11 @@
 """How often each block is run, in each group of a run."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
+from llmperf.analysis.counting.nodes import rough_step
 from llmperf.analysis.ir.nodes import Instruction
 from llmperf.analysis.ir.reader import Unsupported
 from llmperf.analysis.running.lanes import Grid
@@ -20,12 +20,14 @@ _UNIFORM_ROOM, _MAX_UNIFORM_TRIPS = 2**20, 256
 _MAX_PERIODIC_TRIPS = 2**14
 _LEAST_TRIPS = 4
 # In a deep nest, inner loops get by on three trips from here on, and then memory would run out.
-_CROWDED, _MAX_ELEMENTS = 2**20, 2**24
+_CROWDED, _MAX_ELEMENTS = 2**19, 2**22
 # A sample of trips holds each remainder by this equally often, so that `i % 4 == 0` counts right.
 _PERIOD = 8
 
 
 class Visits:
+    counts_trips = True
+
     def __init__(self, grid: Grid, groups: int, blocks: int, patience: int, budget: int) -> None:
         self.patience, self.budget = patience, budget
         self.counts = np.zeros((blocks, 3, groups))
@@ -51,39 +53,44 @@ class Visits:
             each = mask * weight * np.array([[grid.group_items, grid.warps, 1]])
         return each.reshape(-1, *each.shape[-2:]).sum(0).T
 
+    def _edges(self, plan: LoopPlan, most: int, is_wide: bool) -> tuple[Value, int]:
+        """Where the stretches begin and end, and the period within each that is balanced."""
+        if self._elements > _MAX_ELEMENTS:
+            raise Unsupported("its loops are too deeply nested to follow")
+        is_periodic = plan.is_periodic and plan.height == 1
+        room = _ROOM if is_wide else _UNIFORM_ROOM
+        limit = (
+            _MAX_TRIPS if is_wide else _MAX_PERIODIC_TRIPS if is_periodic else _MAX_UNIFORM_TRIPS
+        )
+        count = min(max(int((room / self._elements) ** (1 / plan.height)), _LEAST_TRIPS), limit)
+        count = 1 if self._elements > _CROWDED else count
+        if most <= count + 1:
+            return np.arange(most + 1), 1
+        if is_periodic and count >= _MAX_TRIPS:
+            return np.array([0, *range(1, most, rough_step(-(-most // count))), most]), 1
+        count -= count % _PERIOD * (count > _PERIOD)
+        return np.array([0, *(1 + (most - 1) * i // count for i in range(count + 1))]), _PERIOD
+
     @contextmanager
-    def sampling(self, plan: LoopPlan, trips: Value, ndim: int) -> Iterator[tuple[Value, Value]]:
+    def sampling(
+        self, plan: LoopPlan, trips: Value, turns: Callable[[], list[Value]], ndim: int
+    ) -> Iterator[tuple[Value, Value]]:
         """The first and the last trip stand for themselves, and one from each stretch between."""
         before_last = trips - 1
         if plan.is_steady or not (most := int(before_last.max())):
             yield before_last, trips.astype(np.float64)
             return
-        is_wide = plan.varies_by_lane or trips.ndim
-        room, limit = (_ROOM, _MAX_TRIPS) if is_wide else (_UNIFORM_ROOM, _MAX_UNIFORM_TRIPS)
-        is_periodic = plan.is_periodic and plan.height == 1
-        limit = _MAX_PERIODIC_TRIPS if is_periodic and not is_wide else limit
-        count = min(max(int((room / self._elements) ** (1 / plan.height)), _LEAST_TRIPS), limit)
-        if self._elements > _CROWDED:
-            count = 1
-        if self._elements > _MAX_ELEMENTS:
-            raise Unsupported("its loops are too deeply nested to follow")
-        if most <= count + 1:
-            edges = np.arange(most + 1)
-        elif is_periodic := is_periodic and count >= _MAX_TRIPS:
-            # An even step with no small factor falls on every phase of a pattern.
-            step = -(-most // count)
-            while math.gcd(step, 2 * 3 * 5 * 7) > 1:
-                step += 1
-            edges = np.array([0, *range(1, most, step), most])
-        else:
-            count -= count % _PERIOD * (count > _PERIOD)
-            edges = np.array([0, *(1 + (most - 1) * i // count for i in range(count + 1))])
+        edges, longest = self._edges(plan, most, plan.varies_by_lane or trips.ndim > 0)
         edges = edges.reshape(-1, *[1] * (ndim - 1))
+        if len(edges) <= most and self._elements <= _CROWDED and (own := turns()):
+            shape = np.broadcast_shapes(edges.shape[1:], *(turn.shape for turn in own))
+            own = [np.broadcast_to(turn, (1, *shape)) for turn in own]
+            edges = np.sort(np.concatenate([np.broadcast_to(edges, (len(edges), *shape)), *own]), 0)
         low, lengths = edges[:-1], np.diff(np.minimum(edges, before_last), axis=0)
-        period = np.clip(lengths, 1, 1 if is_periodic else _PERIOD)
-        first = low + (lengths - period) // 2
-        turn = np.arange(len(low)).reshape(low.shape)
-        chosen = np.minimum(first + (turn - first) % period, before_last)
+        period = np.clip(lengths, 1, longest)
+        first = low + np.maximum(lengths - period, 0) // 2
+        phase = np.arange(len(low)).reshape(-1, *[1] * (ndim - 1))
+        chosen = np.minimum(first + (phase - first) % period, before_last)
         last = np.broadcast_to(before_last, (1, *chosen.shape[1:]))
         self._elements *= len(edges)
         yield np.concatenate([chosen, last]), np.concatenate([lengths, np.ones(last.shape)])

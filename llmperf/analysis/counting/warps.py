@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llmperf.analysis.counting.nodes import Floats
 from llmperf.analysis.running.lanes import Integers
 
 SECTOR_BYTES, LINE_BYTES = 32, 128
@@ -15,13 +16,19 @@ def _is_new(ordered: Integers) -> Integers:
     return is_new  # type: ignore[return-value]
 
 
-def pieces(ordered: Integers, size: Integers, piece_bytes: int) -> Integers:
-    """How many aligned pieces, such as sectors, are touched by sorted accesses of `size` bytes."""
-    shift = piece_bytes.bit_length() - 1
-    first, last = ordered >> shift, (ordered + (size - 1)) >> shift
-    first[..., 1:] = np.maximum(first[..., 1:], (last[..., :-1] + 1) * (ordered[..., :-1] >= 0))
-    counts: Integers = ((last - first + 1) * (ordered >= 0)).sum(-1)
-    return counts
+def pieces(ordered: Integers, size: Integers, piece_bytes: int, aligned: Integers) -> Floats:
+    """How many pieces, such as sectors, are touched by sorted accesses of `size` bytes.
+
+    It is the mean over all shifts of the accesses by a multiple of `aligned`, a power of two.
+    """
+    cell = np.minimum(aligned, piece_bytes)
+    first, last = ordered & -cell, (ordered + (size - 1)) & -cell
+    # From the end of one access to the end of the next, each byte may start a new piece.
+    before, is_active = last[..., :-1], ordered >= 0
+    within = last - first
+    apart = np.clip(first[..., 1:] - before, -within[..., 1:], piece_bytes)
+    starts = (within * is_active).sum(-1) + (apart * is_active[..., :-1]).sum(-1)
+    return np.asarray(is_active[..., -1] + starts / piece_bytes)
 
 
 def bank_passes(ordered: Integers, size: Integers) -> tuple[Integers, Integers]:

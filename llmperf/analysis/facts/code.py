@@ -17,7 +17,7 @@ ORDER = 64  # the result of an atomic
 ERRATIC = 128  # may change between groups in ways that their neighbours do not show
 _FIRST_LOOP = 256
 _ERRATIC = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "lshr", "ashr", "call", "load"}
-_MONOTONE = ("min", "max", "umin", "umax", "mul24", "mad24", "clamp", "fma", "convert")
+_MONOTONE = ("min", "max", "umin", "umax", "mul24", "mad24", "clamp", "fma", "convert", "abs")
 _WRAPPING = {"udiv", "sdiv", "urem", "srem", "and", "xor", "or", "select", "call", "load"}
 _WRAPPING |= {"lshr", "ashr"}
 _ID_BITS = {"local_id": LANE, "local_rank": LANE, "lane": LANE, "warp": LANE, "rank": GROUP | LANE}
@@ -35,9 +35,7 @@ def loses_nothing(found: Instruction) -> bool:
     return found.op in ("ashr", "lshr") and bool(found.detail)
 
 
-def _is_erratic(found: Instruction, bits: int) -> bool:
-    if found.op in ("icmp", "fcmp"):  # a diagonal, or a curve
-        return (bits & GROUP).bit_count() > 1
+def _is_erratic(found: Instruction) -> bool:
     is_smooth = loses_nothing(found) or found.detail in _MONOTONE
     return found.op in _ERRATIC and found.type != BOOL and not is_smooth
 
@@ -123,7 +121,7 @@ class Code:
                     new |= self.depends(operand)
                 if new == WRAPS:  # a constant of the launch
                     new = 0
-                if new & GROUP and _is_erratic(found, new):
+                if new & GROUP and _is_erratic(found):
                     new |= ERRATIC
                 new |= self.deciding(controls)
                 for index in self.regions.of(found.args[0]) if found.op == "load" else ():

@@ -146,7 +146,8 @@ def _access(cost: Cost, found: Instruction, request: Request) -> None:
     else:
         cost.items[f"{space}_bytes"] += size
     if width:
-        cost.items[f"operations.{found.op}"] += -(-width // 16)
+        is_float = found.op == "atomic" and found.type.scalar.kind == "float"
+        cost.items[f"operations.{'float_' * is_float}{found.op}"] += -(-width // 16)
         cost.issue("memory", -(-width // 16))
 
 

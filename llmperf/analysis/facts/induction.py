@@ -1,6 +1,7 @@
 """Which of a loop's values follow from the number of the trip, and which exits can be solved."""
 
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from llmperf.analysis.facts.code import Code, condition, loses_nothing
@@ -10,6 +11,7 @@ from llmperf.analysis.ir.reader import CASTS
 
 _SUMS = {"add", "sub", "fadd", "fsub", "gep"}
 _COPIES = (CASTS | {"freeze"}) - {"fptosi", "fptoui", "bitcast"}
+_MONOTONE = (*_SUMS, *CASTS, "mul", "fmul", "shl", "icmp", "fcmp", "sqrt", "min", "max", "fma")
 _MAX_CHAIN = 64
 
 
@@ -53,7 +55,32 @@ class Induction:
                 self.counters[phi] = Counter(following, self._steps(following))
         self._classify()
         self.exits: list[Exit] = []
+        self.smooth = {phi for phi in loop.header.phis if self._is_smooth(phi)}
         self.is_solved = min(map(self._add_exits, dict.fromkeys(code.exiting[loop])), default=False)
+
+    @cached_property
+    def turns(self) -> list[Exit]:
+        """The linear comparisons in the body, as `j == i` or `j < n / 2`."""
+        ends = {own.test for own in self.exits}
+        tests = (found for found in self._inside if found.op == "icmp" and not found.type.parts)
+        linear = [t.result for t in tests if max(map(self.course, t.args)) == Course.LINEAR]
+        return [Exit(test, True, True, self._steps(test)) for test in linear if test not in ends]
+
+    def _is_smooth(self, phi: Instruction) -> bool:
+        """Whether it only ever has amounts added to it, with no reset or choice on the way."""
+        code, seen, pending = self._code, {phi}, [self.carried(phi)]
+        while pending:
+            found = code.source(operand := pending.pop())
+            if not found or found in seen or found in self.counters or not self.course(operand):
+                continue
+            seen.add(found)
+            pending += found.args
+            deciders = code.flow.deciders(code.block_of[found]) if found.op == "phi" else []
+            if code.deciding(deciders) & code.loop_bit[self._loop]:
+                return False
+            if found.op not in _SUMS | _COPIES | {"phi"}:
+                return False
+        return True
 
     def carried(self, phi: Instruction) -> Operand:
         assert self._loop.latch
@@ -139,8 +166,12 @@ class Induction:
                 return min(self._add_tests(part, when, depth + 1) for part in parts)
         is_comparison = found is not None and found.op in ("icmp", "fcmp")
         sides = max(map(self.course, found.args if found and is_comparison else [test]))
-        # A formula is searched by halving, which would miss a single equal value.
+        # A formula is searched by halving, which would miss an equal value or a remainder.
         is_ordered = is_comparison and found and found.detail[-2:] not in ("eq", "ne")
+        moving = (step for step in self._steps(test) if self.course(step.result))
+        is_ordered = is_ordered and all(
+            step.op in _MONOTONE or step.detail in _MONOTONE for step in moving
+        )
         if sides <= Course.LINEAR or (sides == Course.FORMULA and is_ordered):
             is_linear = is_comparison and sides == Course.LINEAR
             self.exits.append(Exit(test, when, is_linear, self._steps(test)))

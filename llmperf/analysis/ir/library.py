@@ -51,7 +51,8 @@ _SYNONYMS = {
     **{"frsqrt": "fast_rsqrt", "scalbn": "ldexp", "lrint": "rint", "llrint": "rint"},
     **{"lround": "round", "llround": "round"},
 }
-_UNSIGNED = ("min", "max", "clamp", "abs", "mul_hi", "convert", "convert_sat")
+_UNSIGNED = ("min", "max", "clamp", "abs", "mul_hi")
+_ROUNDINGS = {"_rte": "_rint", "_rtp": "_ceil", "_rtn": "_floor"}
 _ENDS_IN_F = ("erf", "modf", "normcdf")
 # The format of an image is the host's secret; four bytes a pixel is the commonest.
 _PIXEL_BYTES = 4
@@ -63,8 +64,15 @@ def plain_name(symbol: str) -> str:
         end = mangled.end() + int(mangled[1])
         name = re.sub(r"^(native|half)_", "fast_", symbol[mangled.end() : end])
         if name.startswith("convert_"):
-            name = "convert_sat" if "_sat" in name else "convert"
-        if name in _UNSIGNED and re.match(r"(Dv\d+_)?[htjm]", symbol[end:]):
+            rounding = (
+                _ROUNDINGS.get(name[-4:], "") if re.match(r"(Dv\d+_)?[fd]", symbol[end:]) else ""
+            )
+            is_whole = not re.match(r"convert_(float|double|half)", name)
+            saturation = ("_usat" if name[8] == "u" else "_sat") * ("_sat" in name)
+            name = "convert" + saturation + rounding * is_whole
+        if (name in _UNSIGNED or name.startswith("convert")) and re.match(
+            r"(Dv\d+_)?[htjm]", symbol[end:]
+        ):
             name = "u" + name
     elif symbol.startswith("llvm."):
         name = symbol.removeprefix("llvm.").removeprefix("nvvm.").split(".")[0]
@@ -225,8 +233,13 @@ def lower_call(out: Builder, call: Instruction, align: int) -> Operand | None:
         return found
     if _BARRIERS.match(symbol) or _BARRIERS.match(name):
         out.emit("barrier", VOID)
-        is_vote = call.type != VOID
-        return out.emit("call", call.type, args[-1], detail="group_vote") if is_vote else None
+        if call.type == VOID:
+            return None
+        vote = "reduce_add" if "popc" in symbol else "all" if "and" in symbol else "any"
+        predicate = out.emit("zext", I32, args[-1]) if args[-1].type != I32 else args[-1]
+        return out.emit("call", call.type, predicate, detail=f"work_group_{vote}")
+    if redux := re.match(r"llvm\.nvvm\.redux\.sync\.u?(\w+)", symbol):
+        return out.emit("call", call.type, args[0], detail=f"sub_group_reduce_{redux[1]}")
     if re.match(r"llvm\.nvvm\.(shfl|vote)\.", symbol):
         return _warp_call(out, symbol, call)
     if name in ("memcpy", "memmove", "memset") and len(args) > 2:

@@ -64,8 +64,6 @@ _ELEMENTWISE: dict[str, Function] = {
     **dict.fromkeys(("fma", "mad24"), lambda a, b, c: a * b + c),
     **dict.fromkeys(("mul24", "umul24"), operator.mul),
     **dict.fromkeys(("pow", "powi"), np.float_power),
-    **dict.fromkeys(("convert", "convert_sat"), lambda a: a),
-    **dict.fromkeys(("uconvert", "uconvert_sat"), unsigned),
     "rotate": lambda a, by: _funnel(a, a, by),
     "abs": lambda a, *_: np.abs(a),
     "uabs": lambda a: a,
@@ -149,9 +147,25 @@ def _arbitrary(*values: Value) -> Value:
     return scrambled(seed) / 2.0**30
 
 
+def _conversion(name: str, bits: int) -> Function:
+    """convert, then perhaps _sat or _usat, then perhaps a rounding; from unsigned after a u."""
+    rounding = (
+        getattr(np, name.rpartition("_")[2]) if name.endswith(("rint", "ceil", "floor")) else None
+    )
+    low = 0 if "_usat" in name else -(2 ** (bits - 1))
+
+    def convert(a: Value) -> Value:
+        a = unsigned(a) if name[0] == "u" else rounding(a) if rounding else a
+        if "sat" in name and bits < 64:
+            return np.clip(a.astype(np.float64), low, low + 2**bits - 1).astype(np.int64)
+        return a
+
+    return convert
+
+
 def is_known(name: str) -> bool:
     name = name.removeprefix("fast_")
-    return name in _ELEMENTWISE or name in _OF_VECTORS or name in _CHECKED
+    return "convert" in name or name in _ELEMENTWISE or name in _OF_VECTORS or name in _CHECKED
 
 
 def call_of(found: Instruction) -> Function:
@@ -162,6 +176,8 @@ def call_of(found: Instruction) -> Function:
         first = operator.mul if "mul" in name else operator.sub if "sub" in name else operator.add
         return lambda *values: (first(*values), *zero[1:]) if name in _CHECKED else zero
     function = _OF_VECTORS.get(name) or partial(each, _ELEMENTWISE.get(name, _arbitrary))
+    if name.startswith(("convert", "uconvert")):
+        function = partial(each, _conversion(name, type_.scalar.bits))
     # A true comparison of vectors has all bits set.
     dtype, sign = dtype_of(type_), -1 if name.startswith("is") and type_.parts else 1
 

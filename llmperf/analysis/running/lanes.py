@@ -13,7 +13,7 @@ from llmperf.core import Launch
 
 WARP = 32
 Integers = NDArray[np.int64]
-_COLLECTIVES = ("shfl_", "vote_", "group_vote", "activemask", "sub_group_", "work_group_")
+_COLLECTIVES = ("shfl_", "vote_", "activemask", "sub_group_", "work_group_")
 _COMBINE: dict[str, Any] = {"min": np.minimum, "max": np.maximum}
 
 
@@ -99,7 +99,7 @@ class Lanes:
     def collective(self, name: str, mask: Value, *args: Value) -> Value:
         """Idle lanes take no part."""
         kind = name.rpartition("_")[2]
-        size = self.grid.width if name.startswith(("work_group", "group")) else self.grid.warp
+        size = self.grid.width if name.startswith("work_group") else self.grid.warp
         if name.startswith("shfl"):
             return self._shuffle(kind, *args)
         if kind in ("ballot", "activemask"):
@@ -107,7 +107,7 @@ class Lanes:
             return self._in_teams(size, lambda v: (v @ (1 << np.arange(size)))[:, None], votes)
         if kind == "all":
             return self._in_teams(size, lambda v: v.all(1, keepdims=True), (args[0] != 0) | ~mask)
-        if kind in ("any", "vote"):
+        if kind == "any":
             return self._in_teams(size, lambda v: v.any(1, keepdims=True), (args[0] != 0) & mask)
         if "reduce" not in name and "scan" not in name:
             return each(lambda v: self._in_teams(size, lambda own: own[:, :1], v), args[0])

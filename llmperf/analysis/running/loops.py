@@ -1,9 +1,11 @@
 """Run a loop at a cost that does not grow with its trips.
 
 Where the counters are linear and the exits can be solved, a weighted sample of the trips runs side
-by side. Otherwise trips run one by one for a while, and a sample then stands for those that remain.
+by side. Where a trip needs what the one before left, dozens run in turn, each standing for many.
+Where the end is unknown, trips run one by one for a while, and the rest are estimated.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from llmperf.analysis.facts.code import DATA
 from llmperf.analysis.facts.induction import Exit
 from llmperf.analysis.ir.flow import Loop
-from llmperf.analysis.ir.nodes import Instruction, Operand
+from llmperf.analysis.ir.nodes import I32, I64, Instruction, Operand
 from llmperf.analysis.running.trips import NEVER, search, solve_linear
 from llmperf.analysis.running.values import Value, each, where
 
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 _LEAST_TRIPS = 3
 # A loop that halves a 64-bit number ends within this many, and is worth this much more effort.
 _HALVING_TRIPS, _HALVING_EFFORT = 65, 8
+# A loop on which all lanes agree is cheap to run, and its end is no matter of chance.
+_UNIFORM_EFFORT = 3
+_MAX_TURNS = 6
+_ZERO = np.int64(0)
 
 
 class LoopRun:
@@ -69,9 +75,11 @@ class LoopRun:
                 start = start + rise * trip.astype(start.dtype)
             self._values[phi.name] = start
 
-    def _solve(self, exit_: Exit, mask: Value) -> Value:
+    def _solve(self, exit_: Exit, mask: Value, start: Value = _ZERO) -> Value:
+        """Counting from trip `start`."""
+
         def at(trip: Value, *operands: Operand) -> list[Value]:
-            self._go_to(trip)
+            self._go_to(start + trip)
             self._compute(exit_.steps)
             return [self._get(operand) for operand in operands]
 
@@ -80,6 +88,17 @@ class LoopRun:
             return solve_linear(test, exit_.when, first, second)
         is_fixed = not self._plan.induction.course(exit_.test)
         return search(lambda trip: at(trip, exit_.test)[0] == exit_.when, mask, is_fixed)
+
+    def _turns(self, mask: Value) -> list[Value]:
+        """For each lane, the trips on which a comparison in the body changes, and changes back."""
+        turns = []
+        for turn in self._plan.turns[:_MAX_TURNS]:
+            trip = _ZERO
+            for _ in range(2):
+                both = (self._solve(turn._replace(when=when), mask, trip) for when in (True, False))
+                trip = np.minimum(trip + np.maximum(*both), NEVER)
+                turns += [trip] if ((trip < NEVER) & mask).any() else []
+        return turns
 
     def _trip(self, mask: Value) -> tuple[dict[tuple[str, str], Value], Value]:
         """The lanes that leave, and those that come round again, if any do."""
@@ -103,7 +122,8 @@ class LoopRun:
         trips = np.clip(trips, 1, NEVER)
         trips = where(mask, trips, np.int64(1)) if trips.ndim else trips
         weight, ndim = machine.weight, machine.ndim + 1
-        with machine.observer.sampling(self._plan, trips, ndim) as (chosen, weights):
+        turns = partial(self._turns, mask)
+        with machine.observer.sampling(self._plan, trips, turns, ndim) as (chosen, weights):
             machine.weight, machine.ndim = weight * weights, ndim
             self._go_to(chosen)
             left, _ = self._trip(mask)
@@ -126,54 +146,96 @@ class LoopRun:
             left[edge] = left[edge] | mask if edge in left else mask
         self._leave(left)
 
-    def _is_tired(self, done: int, trips: Value, is_known: bool, rises_evenly: bool) -> bool:
-        machine, observer = self._machine, self._machine.observer
-        if done < _LEAST_TRIPS:
-            return False
-        if is_known:
-            is_long = trips.max() > observer.patience // 4 and done >= observer.patience // 16
-            return rises_evenly or is_long or machine.effort > observer.budget
-        code = machine.program.code
-        if done < _HALVING_TRIPS and not code.deciding(code.exiting[self._loop]) & DATA:
-            return machine.effort > observer.budget * _HALVING_EFFORT
+    def _is_tired(self, done: int, is_uniform: bool) -> bool:
+        """Of a loop whose end is unknown."""
+        machine, observer, code = self._machine, self._machine.observer, self._machine.program.code
+        if not code.deciding(code.exiting[self._loop]) & DATA:
+            if done < _HALVING_TRIPS:
+                return machine.effort > observer.budget * _HALVING_EFFORT
+            if is_uniform and observer.counts_trips:
+                return machine.effort > observer.budget * _UNIFORM_EFFORT
         return done >= observer.patience or machine.effort > observer.budget
 
+    def _carried(self) -> dict[Instruction, Value]:
+        return {phi: self._get(self._plan.induction.carried(phi)) for phi in self._plan.phis}
+
     def _step_through(self, mask: Value, trips: Value, is_known: bool) -> None:
-        plan, values = self._plan, self._values
-        self._go_to(np.int64(0))
-        carried = [phi for phi in plan.phis if phi not in self._rises]
-        history = [self._starts]
-        populations: list[float] = []
-        rises: dict[Instruction, Value] = {}
+        plan, observer = self._plan, self._machine.observer
+        self._go_to(_ZERO)
+        history, populations = [self._starts], list[float]()
+        is_short = is_known and trips.max() <= observer.patience // 4
         while True:
             left, mask = self._trip(mask)
             self._leave(left)
             if mask is None:
                 return
-            now = {phi: self._get(plan.induction.carried(phi)) for phi in plan.phis}
-            values.update({phi.name: value for phi, value in now.items()})
-            history = [*history[-2:], now]
+            history = [*history[-2:], now := self._carried()]
+            self._values.update({phi.name: value for phi, value in now.items()})
             populations.append(np.count_nonzero(mask) / mask.size)
-            done = len(populations)
-            if done == _LEAST_TRIPS:
-                rises = _even_rises(carried, history, mask)
-            is_even = len(rises) == len(carried) > 0 and not plan.stores
-            if self._is_tired(done, trips, is_known, is_even):
+            if (done := len(populations)) < _LEAST_TRIPS:
+                continue
+            if is_known and (not is_short or self._machine.effort > observer.budget):
                 break
-        self._starts, self._rises = now, self._rises | _even_rises(carried, history, mask)
-        remaining = trips - done
+            is_uniform = populations[-1] == populations[0] and _is_uniform(now)
+            if not is_known and self._is_tired(done, is_uniform):
+                break
+        self._starts, remaining = now, trips - done
         if not is_known:
             self._machine.cut_short.add(self._loop)
             remaining = np.minimum(remaining, _expected_trips(populations, trips >= NEVER))
+        uneven = [phi for phi in plan.phis if phi not in self._rises]
+        if observer.counts_trips:
+            self._rises |= _rises(uneven, history, mask, plan.induction.smooth)
+        else:  # an offset that goes on rising says more of the footprint than one that stands still
+            offsets = (p for p in uneven if p.type.kind == "ptr" or p.type in (I32, I64))
+            self._rises |= {phi: (now[phi] - history[0][phi]) // 2 for phi in offsets}
+        if is_known and observer.counts_trips and (plan.stores or self._rises.keys() < now.keys()):
+            self._stride(
+                mask, where(mask, remaining - 1, _ZERO) if remaining.ndim else remaining - 1
+            )
+            remaining = np.int64(1)
         self._sample(mask, remaining)
 
+    def _stride(self, mask: Value, trips: Value) -> None:
+        """Trips in turn, each standing for a stretch, while the counters leap over it."""
+        machine, weight = self._machine, self._machine.weight
+        observer, is_uniform = machine.observer, _is_uniform(self._starts)
+        # Sixty has many factors, so that a short cycle of states is sampled evenly.
+        most = 60 * max(observer.patience // 128, 8 * is_uniform)
+        count = min(int(trips.max()), _LEAST_TRIPS if machine.effort > observer.budget else most)
+        if is_uniform and count < trips.max():  # no spread among the lanes makes up for it
+            machine.cut_short.add(self._loop)
+        for k in range(count):
+            # The effort may run out on the way, and then this trip stands for all the rest.
+            is_last = machine.effort > observer.budget * _UNIFORM_EFFORT
+            first = k * trips // count
+            length = (trips if is_last else (k + 1) * trips // count) - first
+            if (own := mask & (length > 0)).any():
+                self._go_to(first)
+                machine.weight = weight * length
+                if self._trip(own)[1] is not None:
+                    state = {p: v for p, v in self._carried().items() if p not in self._rises}
+                    self._starts |= {p: where(own, v, self._starts[p]) for p, v in state.items()}
+            if is_last:
+                break
+        machine.weight = weight
+        self._go_to(trips)
+        self._starts = {phi: self._values[phi.name] for phi in self._starts}
 
-def _even_rises(
-    phis: list[Instruction], history: list[dict[Instruction, Value]], mask: Value
+
+def _is_uniform(values: dict[Instruction, Value]) -> bool:
+    return not any(isinstance(value, np.ndarray | tuple) for value in values.values())
+
+
+def _rises(
+    phis: list[Instruction],
+    history: list[dict[Instruction, Value]],
+    mask: Value,
+    smooth: set[Instruction],
 ) -> dict[Instruction, Value]:
-    """Of the values that rose by the same amount on the last two trips."""
+    """Of the sums that rose by the same amount on the last two trips."""
     rises = {}
-    for phi in phis:
+    for phi in smooth.intersection(phis):
         if phi.type.kind == "ptr" or (phi.type.kind == "int" and phi.type.bits > 1):
             first, second, third = (values[phi] for values in history)
             if not ((third - second != second - first) & mask).any():

@@ -1,6 +1,7 @@
 """Run blocks in order, each under a mask of the lanes that reach it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -28,13 +29,14 @@ class Observer(Protocol):
 
     patience: int  # the most trips to run one by one, of a loop whose end cannot be solved
     budget: int  # the effort after which such loops are cut short
+    counts_trips: bool  # or only wants to see some
 
     def visit(self, block: int, mask: Value, weight: Value) -> None: ...
 
     def access(self, found: Instruction, address: Value, mask: Value, weight: Value) -> None: ...
 
     def sampling(
-        self, plan: LoopPlan, trips: Value, ndim: int
+        self, plan: LoopPlan, trips: Value, turns: Callable[[], list[Value]], ndim: int
     ) -> AbstractContextManager[tuple[Value, Value]]:
         """Trips along a new first axis, the last being each lane's last, and their weights."""
 

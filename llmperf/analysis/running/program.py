@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from llmperf.analysis.facts.code import GROUP, LANE, ORDER, WRAPS, Code, condition
-from llmperf.analysis.facts.induction import Induction
+from llmperf.analysis.facts.induction import Exit, Induction
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Block, Instruction, Operand
 from llmperf.analysis.running.functions import call_of
@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 
 Values = dict[Hashable, Value]
 Step = Callable[[Values, "Machine"], Any]
+
+
+class Bound(NamedTuple):
+    """A comparison whose sides move smoothly with the group."""
+
+    name: str
+    first: Hashable
+    second: Hashable
+    is_unsigned: bool
+    dimensions: int  # a bit for each
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,7 @@ class LoopPlan:
     is_steady: bool  # its trips all take the same way
     is_periodic: bool  # a branch may come and go with the trip, as `i % 100 == 0` does
     varies_by_lane: bool
+    turns: list[Exit]  # comparisons that a counter crosses on its way, and that end nothing
     height: int  # of the nest of unsteady loops that it heads
 
     @property
@@ -67,13 +78,7 @@ class Program:
         self.needed = code.feeding(roots + [found.args[0] for found in watched])
         self.steps = {found: self._step(found) for found in self.needed if found.op != "phi"}
         self.blocks = {block: self._block(i, block) for i, block in enumerate(code.blocks)}
-        # Comparisons that rise or fall with the group's id in one dimension, and follow no loop.
-        self.edges = [
-            (found, [self.key(operand) for operand in found.args])
-            for found in code.instructions
-            if found in self.needed and found.op == "icmp" and not found.type.parts
-            if code.depends(found.result) & ~(LANE | WRAPS) in (1, 2, 4)
-        ]
+        self.bounds = [bound for found in code.instructions if (bound := self._bound(found))]
         self.loops: dict[Loop, LoopPlan] = {}
         for loop in reversed(code.flow.loops):
             self.loops[loop] = self._loop(loop, inductions[loop])
@@ -89,6 +94,19 @@ class Program:
         if operand.name[0] == "@":
             self.constants[operand.name] = self._start(operand.name)
         return operand.name
+
+    def _bound(self, found: Instruction) -> Bound | None:
+        bits = self.code.depends(found.result) if found in self.needed else 0
+        if not bits & GROUP or bits & ~(GROUP | LANE | WRAPS) or found.type.parts:
+            return None
+        if found.op == "call" and found.detail == "abs":
+            zero = self.key(Operand(found.type, 0))
+            return Bound(found.name, self.key(found.args[0]), zero, False, bits & GROUP)
+        if found.op not in ("icmp", "fcmp"):
+            return None
+        first, second = map(self.key, found.args)
+        is_unsigned = found.op == "icmp" and found.detail[0] == "u"
+        return Bound(found.name, first, second, is_unsigned, bits & GROUP)
 
     def _start(self, name: str) -> Value:
         return np.int64(start_of(self.code.regions.named.get(name, 0)))
@@ -174,5 +192,6 @@ class Program:
             is_steady=is_steady,
             is_periodic=bool(bits & WRAPS),
             varies_by_lane=bool(bits & (GROUP | LANE)),
+            turns=[own for own in induction.turns if code.source(own.test) in self.needed],
             height=inner + (not is_steady),
         )

@@ -6,15 +6,16 @@ import numpy as np
 
 from llmperf.analysis.ir.nodes import Instruction
 from llmperf.analysis.running.operations import OPPOSITE
-from llmperf.analysis.running.values import Value, unsigned, where
+from llmperf.analysis.running.values import Value, where
 
 NEVER = np.int64(2**53)
 # Beyond this many trips a formula's arithmetic has overflowed.
 _SEARCH_BITS = 33
 
 
-def _wide(value: Value, is_unsigned: bool) -> Value:
-    return (unsigned(value) if is_unsigned and value.itemsize < 8 else value).astype(np.int64)
+def _wraps_after(value: Value, rise: Value, modulus: int) -> Value:
+    room = where(rise < 0, value, modulus - 1 - value)
+    return where(rise != 0, room // np.abs(rise) + 1, NEVER)
 
 
 def solve_linear(test: Instruction, when: bool, first: list[Value], second: list[Value]) -> Value:
@@ -24,17 +25,30 @@ def solve_linear(test: Instruction, when: bool, first: list[Value], second: list
     (a, b), (next_a, next_b) = first, second
     if test.op == "fcmp":
         gap = a.astype(np.float64) - b
-        slope = next_a.astype(np.float64) - next_b - gap
-    else:
-        slope = ((next_a - a) - (next_b - b)).astype(np.int64)
-        is_unsigned = test.detail[0] == "u"
-        gap = _wide(a, is_unsigned) - _wide(b, is_unsigned)
+        return _solve(relation, gap, next_a.astype(np.float64) - next_b - gap, 0)
+    modulus = 2 ** min(8 * a.itemsize, 62)
+    rise_a, rise_b = (next_a - a).astype(np.int64), (next_b - b).astype(np.int64)
+    a, b, slope = a.astype(np.int64), b.astype(np.int64), rise_a - rise_b
+    if test.detail[0] != "u":
+        return _solve(relation, a - b, slope, modulus * (modulus < 2**62))
+    a, b = a % modulus, b % modulus
+    trip = _solve(relation, a - b, slope, 0)
+    wrap = np.minimum(_wraps_after(a, rise_a, modulus), _wraps_after(b, rise_b, modulus))
+    if not (trip >= wrap).any():
+        return trip
+    # An unsigned side passes zero first, as in `for (uint i = n - 1; i < n; i--)`.
+    gap = (a + rise_a * wrap) % modulus - (b + rise_b * wrap) % modulus
+    return where(trip < wrap, trip, np.minimum(wrap + _solve(relation, gap, slope, 0), NEVER))
+
+
+def _solve(relation: str, gap: Value, slope: Value, modulus: int) -> Value:
+    """The first trip on which `gap + slope * trip` has this relation to zero."""
     if relation == "ne":
         return where(gap != 0, np.int64(0), where(slope != 0, np.int64(1), NEVER))
     if relation == "eq":
         distance = -gap * np.sign(slope)
-        if test.op == "icmp" and a.itemsize < 8:  # a counter may wrap round to its end
-            distance = distance % 2 ** (8 * a.itemsize)
+        if modulus:  # a counter may wrap round to its end
+            distance = distance % modulus
         hits = (distance >= 0) & (slope != 0) & (distance % abs(slope) == 0)
         trip = where(hits, (distance // abs(slope)).astype(np.int64), NEVER)
         return where(gap == 0, np.int64(0), trip)
