@@ -60,6 +60,7 @@ class Buffer:
     read: bool = True  # the kernel may read it, so what it overwrites must be put back
     data: bytes | None = field(default=None, repr=False, compare=False)
     is_null: bool = False  # which can be analysed, but not timed
+    shape: tuple[int, ...] = field(default=(), repr=False, compare=False)  # of a given array
 
 
 # A scalar, the bytes of a vector or struct, or a buffer.

@@ -104,6 +104,7 @@ class Work(Counts):
     data_branches: bool
     data_loops: bool
     data_addresses: bool
+    data_made_up: bool  # some of the data that decides branches or loops was not given
     lines: tuple[Line, ...] = field(repr=False)
     args: dict[str, Any]  # by name, given or assumed; a buffer as {"bytes": n}
     assumed: tuple[str, ...]  # the names of those that were assumed

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -43,9 +44,10 @@ class Job:
             )
         missing = (i for i, p in enumerate(kernel.parameters) if p.space != "opaque")
         assumed = tuple(position for position in missing if given[position] is None)
-        return cls(
-            subject, call, checked_local_bytes(local_bytes), assumed, (*subject.notes, *notes)
-        )
+        job = cls(subject, call, checked_local_bytes(local_bytes), assumed)
+        for name in _used_nulls(job):
+            notes.append(f"'{name}' is a null pointer, yet the launch uses it: give its size.")
+        return replace(job, notes=(*subject.notes, *notes))
 
     @property
     def arguments(self) -> list[Argument]:
@@ -79,6 +81,21 @@ def sized_by_running(subject: Subject, call: Call) -> Call:
     return replace(call, arguments=tuple(arguments))
 
 
+def _used_nulls(job: Job) -> list[str]:
+    """Those that the launch reaches as buffers, if it takes the same course with them null."""
+    arguments = job.call.arguments
+    nulls = [i for i, own in enumerate(arguments) if isinstance(own, Buffer) and own.is_null]
+    if not nulls:
+        return []
+    filled = tuple(Buffer(0) if i in nulls else own for i, own in enumerate(arguments))
+    with suppress(SourceError):
+        other = tally_of(replace(job, call=replace(job.call, arguments=filled)))
+        used = [job.subject.kernel.parameters[i].name for i in nulls if i in other.reach_bytes]
+        if used and other.fields["operations"] == tally_of(job).fields["operations"]:
+            return used
+    return []
+
+
 def checked_local_bytes(local_bytes: Any) -> int:
     if not isinstance(local_bytes, numbers.Integral) or not 0 <= int(local_bytes) < 2**40:
         raise LaunchError(
@@ -94,12 +111,23 @@ def _notes(job: Job, tally: Tally) -> list[str]:
             f"Assumed {tally.dynamic_local_bytes} bytes of dynamic shared memory; set local_bytes "
             "to change that."
         )
+    elif tally.dynamic_local_bytes > job.local_bytes:
+        notes.append(
+            f"local_bytes is {job.local_bytes}, and the kernel touches "
+            f"{tally.dynamic_local_bytes} bytes of dynamic shared memory: raise it."
+        )
     if tally.made_up or tally.reads_unknown:
         names = [kernel.parameters[position].name for position in tally.made_up]
         sources = ", ".join([*names, *["memory that args cannot fill"] * tally.reads_unknown])
         step = "; give NumPy arrays in args to count on real data" * bool(names)
         notes.append(f"Branches or loops depend on {sources}, whose contents were made up{step}.")
     return notes + tally.doubts
+
+
+def _is_steered_by_made_up_data(job: Job, tally: Tally) -> bool:
+    has_arrays = any(isinstance(own, Buffer) and own.data for own in job.call.arguments)
+    is_steered = tally.fields["data_branches"] or tally.fields["data_loops"]
+    return bool(is_steered and (tally.made_up or tally.reads_unknown or not has_arrays))
 
 
 def assemble(job: Job, tally: Tally) -> Work:
@@ -119,6 +147,7 @@ def assemble(job: Job, tally: Tally) -> Work:
         local_bytes=tally.static_local_bytes
         + local_bytes
         + (job.local_bytes or tally.dynamic_local_bytes),
+        data_made_up=_is_steered_by_made_up_data(job, tally),
         args=args,
         assumed=tuple(kernel.parameters[position].name for position in job.assumed),
         warnings=tuple(_notes(job, tally)),

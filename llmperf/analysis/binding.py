@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llmperf.analysis.groups import USUAL_ITEMS, sole_lsize, usual_lsize
+from llmperf.analysis.mismatches import mismatches
 from llmperf.analysis.sizing import Call, complete
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import Argument, Buffer, Field, Parameter
@@ -102,7 +103,9 @@ def _buffer(parameter: Parameter, given: Any) -> Buffer:
         if parameter.space == "local":
             return Buffer(array.nbytes)
         limits = (int(array.min()), int(array.max()) + 1) if array.dtype.kind in "iu" else (1, 256)
-        return Buffer(array.nbytes, *limits, data=array.tobytes())
+        return Buffer(array.nbytes, *limits, data=array.tobytes(), shape=given.shape)
+    elif type(given).__module__.partition(".")[0] == "torch":
+        raise _refuse(parameter, given, "a NumPy array, as from tensor.detach().cpu().numpy()")
     raise _refuse(parameter, given, 'a NumPy array of numbers, or {"bytes": n}')
 
 
@@ -153,6 +156,10 @@ def _with_lsize(kernel: Kernel, gsize: Sizes, given: Sequence[Argument | None]) 
     return next((call.launch for call in calls if not call.overruns_array), launches[0])
 
 
+def lsize_note(launch: Launch) -> str:
+    return f"Assumed lsize {format_sizes(launch.lsize)}."
+
+
 def resolve(
     kernel: Kernel,
     launch: Launch,
@@ -164,13 +171,12 @@ def resolve(
     notes = []
     if launch.lsize is None:
         launch = _with_lsize(kernel, launch.gsize, given)
-        notes.append(f"Assumed lsize {format_sizes(launch.lsize)}.")
+        notes.append(lsize_note(launch))
     if len(launch.gsize) < kernel.dimensions or math.prod(launch.gsize[kernel.dimensions :]) > 1:
         notes.append(f"{kernel.name} is {kernel.dimensions}-D and gsize is {len(launch.gsize)}-D.")
     call = refine(complete(kernel, launch, given))
     notes += _assumptions(kernel, given, call)
-    if call.overruns_array:
-        notes.append("The launch may index past an array that the kernel declares: check lsize.")
-    for name, needed_bytes in call.short_buffers:
-        notes.append(f"'{name}' may be too small: the launch seems to need {needed_bytes} bytes.")
-    return call, notes
+    if names := call.guessed_limits:
+        verb = "was" if len(names) == 1 else "were"
+        notes.append(f"The work grows with {', '.join(names)}, which {verb} guessed: set args.")
+    return call, [*notes, *mismatches(kernel, given, call)]

@@ -3,14 +3,15 @@
 import math
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from llmperf.analysis.outline import Bound, Outline
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import FLOAT_RANGE
 from llmperf.core import Launch
 
-_GLOBAL_IDS = ("get_global_id", "get_group_id")
+GLOBAL_IDS = ("get_global_id", "get_group_id")
 # Names that overrule use: a radius is compared with the global id, yet is small.
 _SMALL_BY_NAME = (
     (r"(\w+_)?(offset|off|start|begin|base|first)(_\w+)?", (0, 0)),
@@ -28,6 +29,11 @@ _TOTAL_NAMES = r"n|(\w+_)?(size|len|length|count|total|elements|items)"
 _MAX_TRIPS = (256, 256, 64, 16)
 # Not one, which would leave whatever it multiplies as it was.
 _USUAL_FLOAT = 0.75
+
+
+class Chosen(NamedTuple):
+    values: dict[str, float]  # of every scalar, by its name in the outline
+    from_launch: set[str]  # those that were solved for, so that every work-item works
 
 
 def draw(low: int, high: int, rng: random.Random | None) -> int:
@@ -48,6 +54,19 @@ def slots(kernel: Kernel) -> Iterator[tuple[str, str, str, int, int]]:
                 yield key, name, field.dtype, position, field.offset + i * item_bytes
 
 
+def integer_names(kernel: Kernel) -> dict[str, str]:
+    """In snake case, by their names in the outline."""
+    return {
+        key: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        for key, name, dtype, _, _ in slots(kernel)
+        if not dtype.startswith("float")
+    }
+
+
+def small_range(name: str) -> tuple[int, int] | None:
+    return next((limits for pattern, limits in _SMALL_BY_NAME if re.fullmatch(pattern, name)), None)
+
+
 def _pitches(outline: Outline) -> Iterator[Bound]:
     """`row * pitch + column` says that the column stays below the pitch."""
     for operation, *operands in outline.nodes:
@@ -55,7 +74,7 @@ def _pitches(outline: Outline) -> Iterator[Bound]:
             if outline.nodes[product][0] == "*":
                 _, left, right = outline.nodes[product]
                 for row, pitch in ((left, right), (right, left)):
-                    if outline.sources(row, *_GLOBAL_IDS) - outline.sources(column, *_GLOBAL_IDS):
+                    if outline.sources(row, *GLOBAL_IDS) - outline.sources(column, *GLOBAL_IDS):
                         yield Bound(column, pitch, False)
 
 
@@ -64,11 +83,33 @@ def _id_bounds(outline: Outline) -> list[Bound]:
     found = [
         bound
         for bound in (*outline.bounds, *_pitches(outline))
-        if outline.sources(bound.small, *_GLOBAL_IDS)
+        if outline.sources(bound.small, *GLOBAL_IDS)
         and not outline.sources(bound.small, "load")
         and {kind for kind, _ in outline.inputs[bound.large]} == {"scalar"}
     ]
     return sorted(found, key=lambda bound: len(outline.inputs[bound.small]))
+
+
+def guards(outline: Outline) -> list[Bound]:
+    """Where a branch compares a global id with scalars."""
+    return [b for b in _id_bounds(outline) if not b.is_loop and b in outline.bounds]
+
+
+def swept(outline: Outline) -> set[str]:
+    """The scalars up to which a loop runs from a global id."""
+    loops = (bound for bound in _id_bounds(outline) if bound.is_loop)
+    return {key for bound in loops for key in outline.sources(bound.large, "scalar")}
+
+
+def loop_limits(outline: Outline) -> set[str]:
+    return {key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")}
+
+
+def lengthens_a_loop(outline: Outline, launch: Launch, key: str) -> bool:
+    """As a loop's limit does, and a divisor of that limit does not."""
+    values = dict.fromkeys(loop_limits(outline), _MAX_TRIPS[0])
+    before, after = (outline.evaluate(launch, values | {key: n * _MAX_TRIPS[0]}) for n in (1, 4))
+    return any(b.is_loop and after[b.large][1] > before[b.large][1] for b in outline.bounds)
 
 
 def extents(outline: Outline) -> dict[str, bool]:
@@ -81,7 +122,7 @@ def needs_equal_sides(outline: Outline) -> bool:
     """Whether one scalar bounds several dimensions, as the order of a square matrix does."""
     dimensions: dict[frozenset[str], set[int]] = {}
     for bound in _id_bounds(outline):
-        if len(own := outline.sources(bound.small, *_GLOBAL_IDS)) == 1:
+        if len(own := outline.sources(bound.small, *GLOBAL_IDS)) == 1:
             scalars = frozenset(outline.sources(bound.large, "scalar"))
             dimensions.setdefault(scalars, set()).update(own)
     return any(len(found) > 1 for found in dimensions.values())
@@ -110,41 +151,55 @@ def _covering(
     return low
 
 
-def _by_name(name: str, launch: Launch) -> int | None:
-    if len(launch.gsize) > 1:
-        for pattern, size in zip(_EXTENT_NAMES, launch.gsize, strict=False):
+def by_name(name: str, sides: Sequence[int]) -> int | None:
+    """The side that is called so. The width comes first."""
+    if len(sides) > 1:
+        for pattern, size in zip(_EXTENT_NAMES, sides, strict=False):
             if re.fullmatch(pattern, name):
                 return size
     return None
 
 
+def _settled_first(
+    outline: Outline, launch: Launch, names: Mapping[str, str], shares: Sequence[set[str]]
+) -> list[str]:
+    """Of scalars that share a bound, those that a loop or a name tells of. One is always left."""
+    limits = loop_limits(outline) - swept(outline)
+    first: list[str] = []
+    for keys in shares:
+        # One that is alone in another bound is solved there.
+        left = [key for key in names if key in keys and key not in first and {key} not in shares]
+        known = [key for key in left if key in limits]
+        known += [key for key in left if key not in limits and by_name(names[key], launch.gsize)]
+        first += known[: len(keys - {*first}) - 1]
+    return first
+
+
 def choose_scalars(
     kernel: Kernel, launch: Launch, given: Mapping[str, float], rng: random.Random | None
-) -> dict[str, float]:
-    """Every scalar's value, by its name in the outline."""
+) -> Chosen:
     outline, values = kernel.outline, dict(given)
-    names: dict[str, str] = {}
-    for key, name, dtype, _, _ in slots(kernel):
+    for key, _, dtype, _, _ in slots(kernel):
         if dtype.startswith("float"):
             values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else _USUAL_FLOAT)
-        elif key not in values:
-            names[key] = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    names = {key: name for key, name in integer_names(kernel).items() if key not in values}
     for key, name in names.items():
-        for pattern, limits in _SMALL_BY_NAME:
-            if re.fullmatch(pattern, name):
-                values.setdefault(key, draw(*limits, rng))
+        if limits := small_range(name):
+            values[key] = draw(*limits, rng)
 
-    id_bounds = _id_bounds(outline)
-    bounding = extents(outline).keys()
-    counts = {
-        key for b in outline.bounds if b.is_loop for key in outline.sources(b.large, "scalar")
-    }
+    def open_in(bound: Bound) -> set[str]:
+        return outline.sources(bound.large, "scalar") & names.keys() - values.keys()
+
+    id_bounds = sorted(
+        _id_bounds(outline), key=lambda b: (len(outline.inputs[b.small]), len(open_in(b)))
+    )
+    bounding, counts = extents(outline).keys(), loop_limits(outline)
     max_trips = _MAX_TRIPS[min(len(counts - bounding), len(_MAX_TRIPS) - 1)]
 
-    def settle(key: str) -> int:
-        if (size := _by_name(names[key], launch)) is not None:
+    def settle(key: str, is_count: bool) -> int:
+        if (size := by_name(names[key], launch.gsize)) is not None:
             return size
-        if key in counts:
+        if is_count:
             return draw(4, max_trips, rng)
         if re.search(r"bins|buckets", names[key]):
             return 256
@@ -154,14 +209,21 @@ def choose_scalars(
 
     for key in names:
         if key not in values and key not in bounding:
-            values[key] = settle(key)
+            values[key] = settle(key, key in counts)
+    from_launch: set[str] = set()
+    for key in _settled_first(outline, launch, names, list(map(open_in, id_bounds))):
+        values[key] = settle(key, lengthens_a_loop(outline, launch, key))
+        from_launch |= {key} if by_name(names[key], launch.gsize) else set()
     for bound in id_bounds:
-        keys = outline.sources(bound.large, "scalar") & names.keys() - values.keys()
-        if keys and (value := _covering(outline, launch, values, bound, keys)):
+        if (keys := open_in(bound)) and (value := _covering(outline, launch, values, bound, keys)):
             # A loop that starts at the id strides over more elements than there are work-items.
             rounds = draw(1, 16, rng) if bound.is_loop and rng else 1
             values |= dict.fromkeys(keys, value * rounds)
+            from_launch |= set() if bound.is_loop else keys
     for key in names:
         if key not in values:
-            values[key] = settle(key)
-    return values
+            values[key] = settle(key, key in counts)
+    # A loop that strides by the launch's size covers any length, though a guard stands before it.
+    if any(operation in ("get_global_size", "get_num_groups") for operation, *_ in outline.nodes):
+        from_launch -= swept(outline)
+    return Chosen(values, from_launch)

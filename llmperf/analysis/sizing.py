@@ -1,6 +1,5 @@
 """Complete a launch's arguments: scalars, buffer sizes, and data that keeps indices in range."""
 
-import bisect
 import math
 import random
 from collections.abc import Mapping, Sequence
@@ -8,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from llmperf.analysis.filling import filling_scalars
 from llmperf.analysis.outline import ANY, Interval, Outline
-from llmperf.analysis.scalars import choose_scalars, draw, extents, slots
+from llmperf.analysis.scalars import choose_scalars, draw, lengthens_a_loop, loop_limits, slots
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import FLOAT_RANGE, Argument, Buffer, Parameter
 from llmperf.core import Launch
@@ -33,6 +33,7 @@ class Call:
     overruns_array: bool  # the launch may index past an array that the kernel declares
     short_buffers: tuple[tuple[str, int], ...]  # given ones that it may overrun, and bytes needed
     guessed: tuple[int, ...] = ()  # buffers whose reach the outline does not bound
+    guessed_limits: tuple[str, ...] = ()  # scalars that loops grow with, and that nothing decided
 
 
 def _integer_max(parameter: Parameter) -> int:
@@ -78,7 +79,7 @@ def _loaded(parameter: Parameter, buffer: Buffer, offset: Interval) -> Interval:
     return buffer.low, min(buffer.high - 1, limit)
 
 
-def _given_scalars(kernel: Kernel, given: Sequence[Argument | None]) -> dict[str, float]:
+def given_scalars(kernel: Kernel, given: Sequence[Argument | None]) -> dict[str, float]:
     values = {}
     for key, _, dtype, position, offset in slots(kernel):
         argument = given[position]
@@ -108,28 +109,21 @@ def _by_value(kernel: Kernel, position: int, scalars: dict[str, float]) -> Argum
     return bytes(packed)
 
 
-def _length_of_buffers(
-    kernel: Kernel, launch: Launch, given: Sequence[Argument | None], scalars: Mapping[str, float]
-) -> dict[str, float]:
-    """The one missing `n`, from buffers shorter than the launch or strided over by it."""
-    outline = kernel.outline
-    missing = {key: strides for key, strides in extents(outline).items() if key not in scalars}
-    sizes = {i: a.size_bytes for i, a in enumerate(given) if isinstance(a, Buffer)}
-    direct = [
-        a for a in outline.accesses if a.parameter in sizes and not outline.sources(a.end, "load")
-    ]
-    if len(missing) != 1 or not direct:
-        return {}
-    ((key, strides),) = missing.items()
-    values = choose_scalars(kernel, launch, scalars, None)
-
-    def overruns(value: int) -> bool:
-        ranges = outline.evaluate(launch, {**values, key: value})
-        return any(ranges[a.end][1] > sizes[a.parameter or 0] for a in direct)
-
-    most = _UNBOUNDED_ELEMENTS if strides else int(values[key])
-    fitting = bisect.bisect_left(range(1, most + 1), True, key=overruns)
-    return {key: fitting} if 0 < fitting < most else {}
+def _scalars(
+    kernel: Kernel, launch: Launch, given: Sequence[Argument | None], rng: random.Random | None
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """Every scalar's value, and the names of the loops' limits that are mere guesses."""
+    outline, known = kernel.outline, given_scalars(kernel, given)
+    sized = {i: a for i, a in enumerate(given) if isinstance(a, Buffer) and a.size_bytes}
+    known |= filling_scalars(kernel, launch, known, sized)
+    values, from_launch = choose_scalars(kernel, launch, known, rng)
+    limits = loop_limits(outline) - known.keys() - from_launch
+    guessed = (
+        name
+        for key, name, *_ in slots(kernel)
+        if key in limits and lengthens_a_loop(outline, launch, key)
+    )
+    return values, tuple(dict.fromkeys(guessed))
 
 
 def _reach(
@@ -151,9 +145,7 @@ def complete(
     """Fill in what `given` leaves as None: at random with an `rng`, else with middle values."""
     outline, parameters = kernel.outline, kernel.parameters
     arguments = list([None] * len(parameters) if given is None else given)
-    scalars = _given_scalars(kernel, arguments)
-    scalars |= _length_of_buffers(kernel, launch, arguments, scalars)
-    scalars = choose_scalars(kernel, launch, scalars, rng)
+    scalars, guessed_limits = _scalars(kernel, launch, arguments, rng)
     buffers: dict[int, Buffer] = {}
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
         if parameter.is_pointer:
@@ -192,6 +184,7 @@ def complete(
         overruns_array=any(0 < a.array_bytes < ranges[a.end][1] < 2**30 for a in outline.accesses),
         short_buffers=tuple(short),
         guessed=tuple(guessed),
+        guessed_limits=guessed_limits,
     )
 
 
