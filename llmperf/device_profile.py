@@ -28,6 +28,8 @@ class Profile:
         )
         if not all(0 < cost < math.inf for cost in costs.values()):
             raise ValueError("a cost is not above zero")
+        if not all(0 <= answer < math.inf for answer in queries.values()):
+            raise ValueError("a query's answer is not a count")
         return cls(Device.from_json(record["device"]), queries, costs)
 
     def write(self, folder: Path) -> None:

@@ -78,11 +78,20 @@ def _finetune(config: Config, as_json: bool) -> None:
         note(
             f"{part}: {counted(len({row.family for row in rows}), 'family')}, {len(rows)} launches"
         )
+    if problems := [row.problem for rows in job.parts.values() for row in rows if row.problem]:
+        missed = counted(len(problems), "row")
+        note(f"warning: {missed} could not be analysed. The first reason: {problems[0]}")
     if not job.fast and not config.train.text_only:
         note("warning: no training row could be analysed, so the model learns from the text alone.")
     if not job.parts["validation"]:
         note("warning: no family is held out, so nothing shows how the model does on new kernels.")
     with locked(out):
+        if (begun := job.as_begun_in(out)) is not job:
+            note(
+                f"{out} holds this run without a fast model, so it stays text-only: add "
+                "overwrite=true to train both stages."
+            )
+            job = begun
         if job.is_done(out):
             note(f"{out} already holds this very run.")
             metrics = read_versioned(out / _METRICS, _METRICS_FORMAT, 1, ModelError)
@@ -91,6 +100,11 @@ def _finetune(config: Config, as_json: bool) -> None:
                 metrics = _train(job, out)
     scored = {part: metrics[part] for part in job.parts if part in metrics}
     table = scores_table(next(iter(scored.values())))
+    if "validation" in scored:
+        table += (
+            "\nThese families also chose the model, so the figures flatter it: `python -m "
+            "llmperf.evaluate` scores unseen ones."
+        )
     emit({"model": str(out), **scored}, f"{table}\nThe model is in {out}", as_json)
 
 

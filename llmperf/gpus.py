@@ -76,6 +76,8 @@ def match_gpu(name: str) -> Gpu | None:
 
 def find_gpu(query: str) -> Gpu:
     """The GPU that a person means: "rtx4090", "a100 80gb". A family gives its commonest variant."""
+    if re.fullmatch(r"cuda(:\d+)?", query.strip().lower()):
+        raise DeviceError(f"{query!r} does not say which GPU: name its model, such as 'A100'.")
     if exact := match_gpu(query):
         return exact
     found = {gpu.slug: gpu for gpu in all_gpus() if _answers_to(gpu, query)}
@@ -95,7 +97,10 @@ def find_gpu(query: str) -> Gpu:
 @cache
 def _table() -> Any:
     path = Path(__file__).with_name("gpus.json")
-    table = json.loads(path.read_text(encoding="utf-8"))
+    try:
+        table = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        raise DeviceError(f"{path} is missing or damaged: reinstall llmperf.") from None
     if table["format"] != _FORMAT:
         raise DeviceError(f"{path} has format {table['format']}, not {_FORMAT}: reinstall llmperf.")
     return table

@@ -11,6 +11,10 @@ from llmperf.work import Work
 
 # Two timings of one launch differ by about this much in log time.
 _REPEAT_HALF_WIDTH = 0.2
+# A loop's guessed limit is the middle of 4 to 256, a factor of 8 from either end.
+_GUESS_HALF_WIDTH = math.log(8)
+# However little a launch turns out to do, it takes about its fixed cost.
+_LEAST_SHARE_OF_FIXED = 0.7
 
 
 class Question(NamedTuple):
@@ -24,19 +28,29 @@ class Answerer(Protocol):
     def counts(self) -> bool:
         """Whether it uses a launch's `Work`."""
 
-    def check(self, request: Request) -> None:
-        """Raises if the request is not one that this model can answer."""
+    def check(self, request: Request, work: Work | None = None) -> None:
+        """Raises if the request, or what was counted of it, is not for this model to answer."""
 
     def answer(self, questions: Sequence[Question]) -> Sequence[Prediction | LlmperfError]: ...
 
 
 def prediction(
-    request: Request, log_ns: float, half_width: float, device: str, bound: str, notes: list[str]
+    request: Request,
+    log_ns: float,
+    half_width: float,
+    log_fixed_ns: float,
+    device: str,
+    bound: str,
+    notes: list[str],
 ) -> Prediction:
     """A request's reference, if it has one, must be of `device`."""
-    time_ns = math.exp(log_ns)
+    time_ns, least_ns = math.exp(log_ns), _LEAST_SHARE_OF_FIXED * math.exp(log_fixed_ns)
     if request.reference:
-        time_ns, half_width = request.reference.time_ns, _REPEAT_HALF_WIDTH
+        time_ns, half_width, least_ns = request.reference.time_ns, _REPEAT_HALF_WIDTH, 0
         notes = ["The reference is of this very device, so its time is the answer.", *notes]
+    elif request.job:
+        guesses = len(request.job.call.guessed_limits)
+        half_width = math.hypot(half_width, *[_GUESS_HALF_WIDTH] * guesses)
     factor = math.exp(half_width)
-    return Prediction(time_ns, time_ns / factor, time_ns * factor, device, bound, tuple(notes))
+    low_ns = max(time_ns / factor, least_ns)
+    return Prediction(time_ns, low_ns, time_ns * factor, device, bound, tuple(notes))

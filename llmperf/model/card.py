@@ -10,6 +10,7 @@ from llmperf.model.adjustment import NONE, Adjustment
 from llmperf.model.counted import Counted
 from llmperf.model.examples import numbers
 from llmperf.model.fast import FastTime
+from llmperf.model.interval import checked_half_width
 from llmperf.model.prompt import NUMBERS, Prompt
 from llmperf.model.regression import Floats, Regression
 
@@ -78,6 +79,8 @@ class Card:
             }
             for name in ("regression", "sizes_baseline"):
                 parts[name] = Regression.from_json(parts[name])
+            for name in ("log_half_width", "adjusted_log_half_width"):
+                parts[name] = checked_half_width(parts[name])
         except (AttributeError, KeyError, TypeError, ValueError) as cause:
             raise ModelError(
                 f"{folder / FILE} is damaged (at {first_line(cause)}): restore it, or train again."

@@ -9,7 +9,7 @@ import numpy as np
 from llmperf.model.adjustment import NONE, Adjustment, fit_adjustments
 from llmperf.model.examples import Example, log_times, numbers
 from llmperf.model.fast import FastModel, FastTime
-from llmperf.model.interval import covering
+from llmperf.model.interval import checked_half_width, covering
 from llmperf.model.prompt import Prompt
 from llmperf.model.regression import Floats, Regression
 
@@ -35,8 +35,8 @@ class Counted:
             FastModel.from_json(record["fast"]),
             float(record["trust"]),
             {code: Adjustment.from_json(own) for code, own in record["adjustments"].items()},
-            float(record["log_half_width"]),
-            float(record["adjusted_log_half_width"]),
+            checked_half_width(record["log_half_width"]),
+            checked_half_width(record["adjusted_log_half_width"]),
         )
 
     @classmethod

@@ -21,6 +21,7 @@ class Example:
     time_ns: float
     work: Work | None = None  # None where the analysis failed, or was not asked for
     fast: FastTime | None = None  # for a training row, by a model that did not see its family
+    problem: str = ""  # why the analysis failed
 
 
 def log_times(examples: Iterable[Example]) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from llmperf.model.regression import Floats
 _COVERAGE = 0.8
 # With a single family nothing shows how kernels differ; among ours they do by about this much.
 _UNKNOWN_HALF_WIDTH = math.log(5)
+# A factor of 10^21, which no fit gives, and which still leaves room to widen it.
+_MOST_HALF_WIDTH = 50
 
 
 def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
@@ -36,6 +39,12 @@ def log_half_width(training: Sequence[Example], validation_errors: Floats) -> fl
     if len({example.family for example in training}) > 1:
         errors.append(_out_of_fold_errors(training))
     return covering(np.concatenate(errors))
+
+
+def checked_half_width(stored: Any) -> float:
+    if not 0 <= float(stored) <= _MOST_HALF_WIDTH:
+        raise ValueError(f"an interval's half width of {stored}")
+    return float(stored)
 
 
 def covering(log_errors: Floats) -> float:

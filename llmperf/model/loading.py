@@ -59,7 +59,10 @@ def _examples(dataset: Path, rows: list[Row], with_work: bool) -> Iterator[Examp
             ) from None
     works = works_of([job for _, job in pairs]) if with_work else [None] * len(pairs)
     for (example, _), work in zip(pairs, works, strict=True):
-        yield replace(example, work=replace(work, lines=())) if isinstance(work, Work) else example
+        if isinstance(work, Work):
+            yield replace(example, work=replace(work, lines=()))
+        else:
+            yield replace(example, problem=str(work or ""))
 
 
 def load_examples(dataset: Path, device: Device, *, with_work: bool = False) -> list[Example]:

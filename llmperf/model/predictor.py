@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 from llmperf.analysis.batch import cores, works_of
 from llmperf.core import Prediction
-from llmperf.errors import LaunchError, LlmperfError, ModelError
+from llmperf.errors import LaunchError, LlmperfError, ModelError, first_line
 from llmperf.files import user_path
 from llmperf.model import card
 from llmperf.model.answering import Answerer, Question
@@ -26,6 +27,7 @@ _BATCH = 4096
 _LOADED_MODELS = 2
 
 Result = Prediction | LlmperfError
+Asked = tuple[Answerer, Request]
 
 _lock = threading.Lock()
 _loaded: dict[tuple[Path, int], Trained] = {}
@@ -42,9 +44,14 @@ def _answerer(model: Any) -> Answerer:
         )
     if not isinstance(model, str | os.PathLike | None):
         raise ModelError(f"model is {model!r:.60}: give 'fast', or the folder that finetune wrote.")
-    folder = user_path(DEFAULT_FOLDER if model is None else model).resolve()
-    described = folder / card.FILE
-    key = folder, described.stat().st_mtime_ns if described.exists() else 0
+    try:
+        folder = user_path(DEFAULT_FOLDER if model is None else model).resolve()
+        described = folder / card.FILE
+        key = folder, described.stat().st_mtime_ns if described.exists() else 0
+    except (OSError, RuntimeError, TypeError, ValueError):
+        raise ModelError(
+            f"model is {model!r:.60}, which cannot be opened as a folder: check the path."
+        ) from None
     with _lock:
         _loaded[key] = _loaded.pop(key) if key in _loaded else Trained(folder)
         if len(_loaded) > _LOADED_MODELS:
@@ -63,50 +70,63 @@ def answer_all(requests: Iterable[Any], model: Any) -> list[Result]:
     return results
 
 
-def _read(given: Any, usual: Answerer | None) -> tuple[Answerer, Request] | LlmperfError:
+def _read(given: Any, usual: Answerer | None) -> Asked | LlmperfError:
     if not isinstance(given, Mapping):
         return LaunchError("A request must be a dict of predict's arguments.")
     given = dict(given)
     own = given.pop("model", None)
     try:
         answerer = usual if usual and own is None else _answerer(own)
-        request = read_request(given)
+        request = read_request(given, answerer.counts)
         answerer.check(request)
     except LlmperfError as error:
         return error
+    except ValueError as cause:  # as from an integer that is too long to write out
+        return LaunchError(f"The request cannot be read ({first_line(cause)}): check its values.")
     return answerer, request
 
 
-def _read_all(requests: Sequence[Any], usual: Answerer | None) -> dict[int, Any]:
-    """Different kernels compile side by side, and each only once."""
-    kernels: dict[str, list[int]] = {}
-    for position, given in enumerate(requests):
-        parts = (
-            [given.get(k) for k in ("kernel_src", "kernel", "defines")]
-            if isinstance(given, Mapping)
-            else []
-        )
-        kernels.setdefault(repr([hash(p) if isinstance(p, str) else p for p in parts]), []).append(
-            position
-        )
+def _kernel_of(given: Any) -> Hashable:
+    """Equal for requests that compile alike. Malformed ones share None."""
+    with suppress(AttributeError, TypeError, ValueError):
+        return hash(given.get("kernel_src")), repr([given.get("kernel"), given.get("defines")])
+    return None
 
-    def read(positions: list[int]) -> list[tuple[int, Any]]:
-        return [(position, _read(requests[position], usual)) for position in positions]
+
+def _read_all(requests: Sequence[Any], usual: Answerer | None) -> dict[int, Asked | LlmperfError]:
+    """Different kernels compile side by side, and each only once."""
+    kernels: dict[Hashable, list[int]] = {}
+    for position, given in enumerate(requests):
+        kernels.setdefault(_kernel_of(given), []).append(position)
+    stopped = threading.Event()
+
+    def read(positions: list[int]) -> dict[int, Asked | LlmperfError]:
+        return {i: _read(requests[i], usual) for i in positions if not stopped.is_set()}
 
     if len(kernels) == 1:
-        return dict(read(*kernels.values()))
-    pool = ThreadPoolExecutor(cores())
+        return read(*kernels.values())
+    with ThreadPoolExecutor(cores()) as pool:
+        try:
+            return {i: own for part in pool.map(read, kernels.values()) for i, own in part.items()}
+        finally:
+            stopped.set()
+
+
+def _question(answerer: Answerer, request: Request, work: Any) -> Question | LlmperfError:
+    if not isinstance(work, Work):
+        return Question(request, None, str(work))
     try:
-        return dict(pair for pairs in pool.map(read, kernels.values()) for pair in pairs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        answerer.check(request, work)
+    except LlmperfError as error:
+        return error
+    return Question(request, work, "")
 
 
 def _answer_batch(requests: Sequence[Any], model: Any) -> list[Result]:
     unnamed = [isinstance(own, Mapping) and own.get("model") is None for own in requests]
     read = _read_all(requests, _answerer(model) if any(unnamed) else None)
-    results = {i: own for i, own in read.items() if isinstance(own, LlmperfError)}
-    asked: dict[int, tuple[Answerer, Request]] = {i: read[i] for i in sorted(read.keys() - results)}
+    answers: dict[int, Result] = {i: e for i, e in read.items() if isinstance(e, LlmperfError)}
+    asked = {i: own for i, own in sorted(read.items()) if not isinstance(own, LlmperfError)}
     jobs = {
         i: request.job
         for i, (answerer, request) in asked.items()
@@ -115,14 +135,11 @@ def _answer_batch(requests: Sequence[Any], model: Any) -> list[Result]:
     works = dict(zip(jobs, works_of(list(jobs.values())), strict=True))
     questions: dict[Answerer, dict[int, Question]] = {}
     for position, (answerer, request) in asked.items():
-        work = works.get(position, request.problem)
-        question = (
-            Question(request, work, "")
-            if isinstance(work, Work)
-            else Question(request, None, str(work))
-        )
-        questions.setdefault(answerer, {})[position] = question
-    answers: dict[int, Result] = dict(results)
+        question = _question(answerer, request, works.get(position, request.problem))
+        if isinstance(question, LlmperfError):
+            answers[position] = question
+        else:
+            questions.setdefault(answerer, {})[position] = question
     for answerer, own in questions.items():
         answers |= zip(own, answerer.answer(list(own.values())), strict=True)
     note = f"No model was named, so {DEFAULT_FOLDER} answered."

@@ -5,19 +5,23 @@ import math
 import numbers
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llmperf.analysis.analyzer import Job, checked_local_bytes
+from llmperf.analysis.binding import lsize_note
 from llmperf.analysis.compiler import CompileError
 from llmperf.analysis.frontend import checked_source
 from llmperf.analysis.groups import usual_lsize
-from llmperf.analysis.subject import prepare
+from llmperf.analysis.language import language_of
+from llmperf.analysis.subject import Subject, prepare
 from llmperf.arguments import buffer_bytes
-from llmperf.core import Launch, Measurement, checked_defines, format_sizes
+from llmperf.core import Launch, Measurement, checked_defines
 from llmperf.devices import Device
 from llmperf.errors import LaunchError, SourceError
+from llmperf.work import Work
 
+_CUDA_AS_TEXT = "It is CUDA, and the model was trained on OpenCL."
 _KERNEL_WORDS = re.compile(r"\b(__global__|__kernel|kernel|get_global_id|get_local_id)\b")
 
 
@@ -39,13 +43,19 @@ class Request:
     reference: Reference | None
     protocol: Any
 
-    def check_fits(self, device: Device) -> None:
+    def as_text(self) -> "Request":
+        """Without its arguments, or the notes on them."""
+        notes = tuple(note for note in self.notes if note == lsize_note(self.launch))
+        return replace(self, job=None, notes=notes)
+
+    def check_fits(self, device: Device, work: Work | None = None) -> None:
+        """Only `work` tells of dynamic shared memory whose size was not given."""
         local, largest = self.local_bytes, 0
         if self.job:
             kernel, args = self.job.subject.kernel, self.job.call.arguments
             local += kernel.static_local_bytes + sum(buffer_bytes(kernel.parameters, args, "local"))
             largest = max(buffer_bytes(kernel.parameters, args, "global"), default=0)
-        device.check(self.launch, local, largest)
+        device.check(self.launch, max(local, work.local_bytes if work else 0), largest)
 
 
 def _reference(given: Any) -> Reference | None:
@@ -60,7 +70,21 @@ def _reference(given: Any) -> Reference | None:
     return Reference(str(record["device"]), float(time_ns))
 
 
+def _opencl_only(source: str, kernel: Any, defines: Any, folders: Any, language: Any) -> Subject:
+    """For a model without counts, which has no use for compiled CUDA."""
+    if language is not None and language_of(source, language) == "cuda":
+        raise CompileError(_CUDA_AS_TEXT)
+    try:
+        return prepare(source, kernel, defines, folders, "opencl")
+    except CompileError:
+        if re.search(r"\b__global__\b", source):
+            raise CompileError(_CUDA_AS_TEXT) from None
+        raise
+
+
 def _request(
+    counts: bool,
+    /,
     kernel_src: Any,
     gsize: Any,
     lsize: Any = None,
@@ -79,14 +103,15 @@ def _request(
     local_bytes, known = checked_local_bytes(local_bytes), _reference(reference)
     job, problem, notes = None, "", tuple[str, ...]()
     try:
-        subject = prepare(source, kernel, defines, include_dirs, language)
+        compiled = prepare if counts else _opencl_only
+        subject = compiled(source, kernel, defines, include_dirs, language)
     except CompileError as error:
         if language is None and not _KERNEL_WORDS.search(source):
             raise SourceError(f"The source does not look like a kernel. {error}") from None
         problem = str(error)
         if launch.lsize is None:
             launch = Launch(launch.gsize, usual_lsize(launch.gsize))
-            notes = (f"Assumed lsize {format_sizes(launch.lsize)}.",)
+            notes = (lsize_note(launch),)
     else:
         job = Job.of(subject, launch, args, local_bytes)
         launch, notes = job.call.launch, job.notes
@@ -95,9 +120,10 @@ def _request(
     return Request(macros + source, launch, local_bytes, job, problem, notes, name, known, protocol)
 
 
-def read_request(request: Mapping[str, Any]) -> Request:
+def read_request(request: Mapping[str, Any], counts: bool) -> Request:
+    """`counts` is whether the model that is asked uses a launch's `Work`."""
     try:
-        inspect.signature(_request).bind(**request)
+        inspect.signature(_request).bind(counts, **request)
     except TypeError as cause:
         raise LaunchError(f"A request must hold predict's arguments by name: {cause}.") from None
-    return _request(**request)
+    return _request(counts, **request)

@@ -56,9 +56,11 @@ class Residual:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Residual":
-        return cls(
-            {name: (float(m), float(s), float(w)) for name, (m, s, w) in record["terms"].items()}
-        )
+        terms = {k: (float(m), float(s), float(w)) for k, (m, s, w) in record["terms"].items()}
+        for name, (mean, scale, weight) in terms.items():
+            if not (scale > 0 and math.isfinite(mean + scale + weight)):
+                raise ValueError(f"the residual's {name}")
+        return cls(terms)
 
     @classmethod
     def fit(

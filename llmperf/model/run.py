@@ -57,6 +57,19 @@ def _counted(examples: list[Example], outputs: Floats) -> tuple[list[Example], F
     return [examples[i] for i in positions], outputs[positions, REMAINDER]
 
 
+def _held_ids(folder: Path) -> dict[str, str]:
+    """The runs that a folder holds, by their files. An id is empty if its file cannot be read."""
+    held = {}
+    if (folder / checkpoint.FILE).exists():
+        held[checkpoint.FILE] = checkpoint.run_id_of(folder / checkpoint.FILE)
+    if (folder / card.FILE).exists():
+        try:
+            held[card.FILE] = Card.read(folder).run_id
+        except ModelError:
+            held[card.FILE] = ""
+    return held
+
+
 @dataclass(frozen=True)
 class Run:
     config: Config
@@ -64,6 +77,7 @@ class Run:
     parts: dict[str, list[Example]]
     fast: FastModel | None
     id: str
+    text_id: str  # of the run with the same settings and rows that learns from the text alone
 
     @classmethod
     def prepare(cls, config: Config, dataset: Path, device: Device) -> "Run":
@@ -81,34 +95,34 @@ class Run:
             for part in PARTS
         }
         settings: list[Any] = [config.seed, asdict(config.model), asdict(config.train)]
-        if not fast:  # a run of the text alone keeps its id, so that its checkpoints resume
-            del settings[2]["text_only"]
+        del settings[2]["text_only"]  # whether there are fast times says as much
+        text_id = digest([settings, rows])
+        # Rounded, so that a fit's last digits do not make it another run.
+        times = [round(e.fast.log_ns, 3) for part in PARTS for e in parts[part] if e.fast]
         return cls(
-            config,
-            device,
-            parts,
-            fast,
-            digest([settings, rows, *[profile and asdict(profile)] * bool(fast)]),
+            config, device, parts, fast, digest([text_id, times]) if fast else text_id, text_id
         )
+
+    def as_begun_in(self, folder: Path) -> "Run":
+        """This run, or its text-only form if the folder holds that and is not to be replaced."""
+        held = _held_ids(folder).values()
+        if self.id in held or self.text_id not in held or self.config.overwrite:
+            return self
+        config = replace(self.config, train=replace(self.config.train, text_only=True))
+        parts = {
+            p: [replace(e, work=None, fast=None) for e in own] for p, own in self.parts.items()
+        }
+        return Run(config, self.device, parts, None, self.text_id, self.text_id)
 
     def is_done(self, folder: Path) -> bool:
         """Raises if the folder holds another run, unless that may be replaced."""
-        saved, earlier = folder / checkpoint.FILE, set()
-        if saved.exists():
-            earlier.add(checkpoint.run_id_of(saved))
-        if (folder / card.FILE).exists():
-            try:
-                if (finished := Card.read(folder).run_id) == self.id:
-                    return True
-            except ModelError:
-                finished = ""
-            earlier.add(finished)
-        if earlier and self.id not in earlier and not self.config.overwrite:
+        held = _held_ids(folder)
+        if held and self.id not in held.values() and not self.config.overwrite:
             raise ModelError(
                 f"{folder} holds a run with other settings or data: choose a new folder for out, "
                 "or add overwrite=true to replace it."
             )
-        return False
+        return held.get(card.FILE) == self.id
 
     def start(self, folder: Path) -> tuple[Network, Trainer]:
         """Ready to train, from the folder's checkpoint if it is this run's."""

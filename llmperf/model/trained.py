@@ -15,6 +15,7 @@ from llmperf.model.card import Card
 from llmperf.model.prompt import Prompt, launch_prompt, text_prompt
 from llmperf.model.regression import Floats
 from llmperf.model.request import Request
+from llmperf.work import Work
 
 # Without arguments or a clean excerpt less is known. A judgement, not a calibration.
 _TEXT_ONLY_WIDENING = 1.5
@@ -22,6 +23,14 @@ _TEXT_ONLY_WIDENING = 1.5
 _FAR = 4
 
 _lock = threading.Lock()
+
+
+def _readable(question: Question) -> Question:
+    """CUDA that was not counted is left with its text, since the network knows no CUDA args."""
+    request, work, problem = question
+    if work or not request.job or request.job.subject.language == "opencl":
+        return question
+    return Question(request.as_text(), None, problem)
 
 
 class Trained:
@@ -33,7 +42,7 @@ class Trained:
     def counts(self) -> bool:
         return self.card.counted is not None
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, work: Work | None = None) -> None:
         card, reference = self.card, request.reference
         names = {"device": request.device, "the reference's device": reference and reference.device}
         for role, name in names.items():
@@ -47,7 +56,7 @@ class Trained:
                 f"This model knows only times by protocol '{card.protocol}', not "
                 f"{request.protocol!r}: leave protocol out."
             )
-        request.check_fits(card.device)
+        request.check_fits(card.device, work)
 
     def _outputs(self, prompts: Sequence[Prompt]) -> Floats:
         # Only now, so that a request that needs no network does not wait for torch.
@@ -61,8 +70,8 @@ class Trained:
         return outputs
 
     def _prompt(self, question: Question) -> Prompt:
-        request, job = question.request, question.request.job
-        if job and (question.work or job.subject.language == "opencl"):
+        request = question.request
+        if job := request.job:
             return launch_prompt(job.subject.kernel, job.call)
         return text_prompt(request.text, request.launch)
 
@@ -73,6 +82,7 @@ class Trained:
         )
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction]:
+        questions = list(map(_readable, questions))
         prompts, outputs = list(map(self._prompt, questions)), np.zeros((len(questions), 2))
         if read := [i for i, own in enumerate(questions) if self._needs_network(own.work)]:
             outputs[read] = self._outputs([prompts[i] for i in read])
@@ -84,7 +94,6 @@ class Trained:
         log_ns, half_width = card.finish(prompt, fast, output)
         notes = list(work.warnings if work else request.notes)
         if not prompt.code:
-            problem = problem or "It is CUDA, and the model was trained on OpenCL."
             notes.insert(0, f"Predicted from the text alone, without args. {problem}")
             half_width *= _TEXT_ONLY_WIDENING
         elif problem:
@@ -96,6 +105,9 @@ class Trained:
             notes.append(
                 "The model was never tried on an unseen kernel, so its interval is a guess."
             )
-        is_mostly_fixed = log_ns < math.log(2) + card.regression.log_fixed_ns
+        time_ns = request.reference.time_ns if request.reference else math.exp(log_ns)
+        is_mostly_fixed = time_ns < 2 * math.exp(card.regression.log_fixed_ns)
         bound = fast.bound if fast else "launch" if is_mostly_fixed else "unknown"
-        return prediction(request, log_ns, half_width, card.device.slug, bound, notes)
+        # The measured interval stands, even where it reaches below the fitted fixed cost.
+        log_fixed_ns = min(card.regression.log_fixed_ns, log_ns - half_width)
+        return prediction(request, log_ns, half_width, log_fixed_ns, card.device.slug, bound, notes)

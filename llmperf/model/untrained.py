@@ -15,6 +15,7 @@ from llmperf.model.fast import FastModel
 from llmperf.model.request import Request
 from llmperf.physics import starting
 from llmperf.physics.hardware import hardware_of
+from llmperf.work import Work
 
 DEFAULT_GPU = "A100"
 # Holds 80% of the bundled kernels' times on one CPU, with no constant fitted.
@@ -82,7 +83,7 @@ def _entry(query: str | None) -> _Entry:
 class Untrained:
     counts = True
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, work: Work | None = None) -> None:
         entry = _entry(request.device)
         if request.protocol not in (None, entry.protocol):
             raise ModelError(
@@ -94,7 +95,7 @@ class Untrained:
                 f"The fast model cannot carry a time over from {request.reference.device}: leave "
                 "reference out."
             )
-        request.check_fits(entry.device)
+        request.check_fits(entry.device, work)
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
         return list(map(self._prediction, questions))
@@ -109,4 +110,12 @@ class Untrained:
             half_width = starting.gpu_half_width(work)
         if request.device is None:
             notes.insert(0, f"No device was named, so this is for {entry.device.slug}.")
-        return prediction(request, fast.log_ns, half_width, entry.device.slug, fast.bound, notes)
+        return prediction(
+            request,
+            fast.log_ns,
+            half_width,
+            fast.log_fixed_ns,
+            entry.device.slug,
+            fast.bound,
+            notes,
+        )

@@ -1,5 +1,6 @@
 """A device's entry for the physical model: from the table, or from its queries and benchmarks."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -16,6 +17,9 @@ Hardware = Gpu | Cpu
 # Stands in for what a GPU that is not in the table cannot be asked or timed for.
 _ORDINARY_GPU = "rtx-3080"
 _USUAL_CPU_CACHE_BYTES = 16 << 20
+# The figures that are zero on a device without the feature, or are not known of it.
+_MAY_BE_ZERO = {"fp64_gflops", "fp16_tensor_gflops", "tf32_gflops", "power_w"}
+_TEXTS = {"slug", "name", "aliases", "vendor", "architecture", "checked", "estimated"}
 
 
 def ordinary_gpu(compute_units: int) -> Gpu:
@@ -67,6 +71,15 @@ def hardware_of(device: Device, profile: Profile | None) -> Hardware:
 
 
 def hardware_from_json(record: Mapping[str, Any]) -> Hardware:
+    """Raises `KeyError`, `TypeError` or `ValueError` unless the physical model can use it."""
+    figures = {name: value for name, value in record.items() if name not in _TEXTS}
+    if "costs_ns" in record:
+        costs = figures.pop("costs_ns")
+        figures |= {name: costs[name] for name in USUAL_COSTS_NS}
+    for name, value in figures.items():
+        is_number = isinstance(value, int | float) and 0 <= value < math.inf
+        if not is_number or not (value or name in _MAY_BE_ZERO):
+            raise ValueError(name)
     if "costs_ns" in record:
         return Cpu(**record)
     return Gpu(**{k: tuple(v) if isinstance(v, list) else v for k, v in record.items()})  # type: ignore[arg-type]

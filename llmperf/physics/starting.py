@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llmperf.device_profile import Profile
+from llmperf.errors import ModelError
 from llmperf.physics.cpu import Cpu
 from llmperf.physics.hardware import Hardware
 from llmperf.physics.model import Physics
@@ -18,7 +19,10 @@ _USUAL_CPU_LAUNCH_NS = 2000.0
 
 @cache
 def _gpu_constants() -> Any:
-    return json.loads(GPU_FILE.read_text(encoding="utf-8"))
+    try:
+        return json.loads(GPU_FILE.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        raise ModelError(f"{GPU_FILE} is missing or damaged: reinstall llmperf.") from None
 
 
 def physics(hardware: Hardware, profile: Profile | None) -> Physics:
@@ -30,8 +34,10 @@ def physics(hardware: Hardware, profile: Profile | None) -> Physics:
 
 
 def kind_of(work: Work) -> str:
-    """How much of a launch's course is left to its data: the more, the less sure its time."""
-    return "data_loops" if work.data_loops else "data_branches" if work.data_branches else "plain"
+    """How much of a launch's course is left to made-up data: the more, the less sure its time."""
+    if not work.data_made_up:
+        return "plain"
+    return "data_loops" if work.data_loops else "data_branches"
 
 
 def gpu_half_width(work: Work) -> float:
