@@ -98,13 +98,22 @@ def measure(
     picks an OpenCL device by number or name, and is otherwise the first, a GPU if there is one.
     """
     from llmperf.analysis.analyzer import Job
-    from llmperf.analysis.frontend import parse
+    from llmperf.analysis.compiler import CompileError
+    from llmperf.analysis.frontend import checked_folders, parse
+    from llmperf.analysis.language import language_of
     from llmperf.analysis.subject import Subject
     from llmperf.harness.plan import Target, Trial
     from llmperf.harness.single import time_launch
 
     launch = Launch.of(gsize, lsize)
-    unit = parse(kernel_src, defines, include_dirs)
+    try:
+        unit = parse(kernel_src, defines, include_dirs)
+    except CompileError:
+        if language_of(kernel_src, None, checked_folders(include_dirs)) == "cuda":
+            raise CompileError(
+                "The source is CUDA, and measure times only OpenCL: use predict or analyze."
+            ) from None
+        raise
     chosen = unit.select(kernel)
     if chosen.unsupported:
         raise LaunchError(chosen.unsupported)

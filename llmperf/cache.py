@@ -17,6 +17,7 @@ from llmperf.files import user_path
 VARIABLE = "LLMPERF_CACHE"
 MAX_BYTES = 1 << 30
 _LOCK_WAIT_S = 2.0
+_OFF = ("", "0", "off", "false", "no", "none")
 
 
 @cache
@@ -34,7 +35,7 @@ def key_of(*parts: Any) -> str:
 def folder() -> Path | None:
     """None if the user turned the cache off."""
     if (chosen := os.environ.get(VARIABLE)) is not None:
-        return user_path(chosen) if chosen.lower() not in ("", "0", "off") else None
+        return user_path(chosen) if chosen.strip().lower() not in _OFF else None
     return user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "llmperf"
 
 
@@ -53,16 +54,23 @@ def _database(place: Path) -> Iterator[sqlite3.Connection]:
         raise
 
 
+def _unpacked(key: str, value: Any) -> dict[str, Any]:
+    """A row repeats its key, so one that `write` did not make for that key is a miss."""
+    with suppress(KeyError, TypeError, ValueError, zlib.error):
+        return {key: json.loads(zlib.decompress(value))[key]}
+    return {}
+
+
 def read(keys: Sequence[str]) -> dict[str, Any]:
-    found = {}
-    with suppress(OSError, ValueError, sqlite3.Error, zlib.error):
+    found: dict[str, Any] = {}
+    with suppress(OSError, ValueError, sqlite3.Error):
         if place := folder():
             with _database(place) as database:
                 for key in keys:
                     for (value,) in database.execute(
                         "SELECT value FROM results WHERE key = ?", [key]
                     ):
-                        found[key] = json.loads(zlib.decompress(value))
+                        found |= _unpacked(key, value)
     return found
 
 
@@ -71,7 +79,7 @@ def write(results: Mapping[str, Any]) -> None:
     with suppress(OSError, sqlite3.Error):
         if results and (place := folder()):
             rows = [
-                (k, time.time(), zlib.compress(json.dumps(v).encode(), 1))
+                (k, time.time(), zlib.compress(json.dumps({k: v}).encode(), 1))
                 for k, v in results.items()
             ]
             with _database(place) as database:

@@ -107,8 +107,8 @@ class Worker:
             env={**os.environ, **self._env},
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
-        self._owner = os.getpid()
-        self._finalize = weakref.finalize(self, _end, self._child, self._log, self._owner)
+        self._finalize = weakref.finalize(self, _end, self._child, self._log, os.getpid())
+        self._owner = os.getpid()  # only now can another thread close it
         inbox = self._inbox = queue.SimpleQueue[Any]()
         pump = (self._child.stdout, inbox, lambda: inbox.put(None))
         threading.Thread(target=_pump, args=pump, daemon=True).start()

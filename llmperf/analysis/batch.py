@@ -3,10 +3,12 @@
 import hashlib
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 from llmperf import arguments, cache
@@ -22,6 +24,9 @@ from llmperf.work import Work
 
 # In launches: what a new kernel costs, what starting a worker does, and one piece of work.
 _KERNEL_COST, _WORKER_COST, _CHUNK = 12, 150, 256
+# The launches that this process counts between writes to the cache, and so may lose to Ctrl-C.
+_PIECE = 32
+_CLOSING_S = 0.05
 
 
 def cores() -> int:
@@ -55,8 +60,11 @@ def _in_workers(chunks: list[dict[str, Job]], count: int) -> Iterator[dict[str, 
     idle = queue.SimpleQueue[Worker]()
     for worker in workers:
         idle.put(worker)
+    stopped = threading.Event()
 
     def run(chunk: dict[str, Job]) -> dict[str, Any]:
+        if stopped.is_set():  # a call would start its worker again
+            return {}
         compilable = next(iter(chunk.values())).subject.compilable
         request = {"kernel": asdict(compilable), "launches": list(map(_described, chunk.values()))}
         worker = idle.get()
@@ -68,11 +76,19 @@ def _in_workers(chunks: list[dict[str, Job]], count: int) -> Iterator[dict[str, 
         finally:
             idle.put(worker)
 
-    pool = ThreadPoolExecutor(count)
+    pool, futures = ThreadPoolExecutor(count), list[Future[dict[str, Any]]]()
     try:
-        yield from pool.map(run, chunks)
+        futures.extend(pool.submit(run, chunk) for chunk in chunks)
+        yield from (future.result() for future in futures)
     finally:
-        pool.shutdown(cancel_futures=True)
+        stopped.set()
+        running = {future for future in futures if not future.cancel()}
+        # Again and again, for a thread may be just about to start its worker.
+        while running := {future for future in running if not future.done()}:
+            for worker in workers:
+                worker.close()
+            wait(running, _CLOSING_S)
+        pool.shutdown()
         for worker in workers:
             worker.close()
 
@@ -90,7 +106,9 @@ def _counted(jobs: dict[str, Job]) -> Iterator[dict[str, Any]]:
             keys[i : i + _CHUNK] for keys in by_kernel.values() for i in range(0, len(keys), _CHUNK)
         )
         yield from _in_workers([{key: here.pop(key) for key in piece} for piece in pieces], count)
-    yield {key: _recorded(lambda: tally_of(job)) for key, job in here.items()}  # noqa: B023
+    left = iter(here.items())
+    while own := list(islice(left, _PIECE)):
+        yield {key: _recorded(partial(tally_of, job)) for key, job in own}
 
 
 def works_of(jobs: Sequence[Job]) -> list[Work | AnalysisError]:

@@ -55,9 +55,16 @@ def checked_folders(include_dirs: Any) -> tuple[str, ...]:
     return tuple(str(folder.resolve()) for folder in folders)
 
 
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        found = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime_ns, found.st_size
+
+
 def stamps_of(headers: Iterable[str]) -> list[Any]:
-    paths = map(Path, headers)
-    return [(p.stat().st_mtime_ns, p.stat().st_size) if p.exists() else None for p in paths]
+    return list(map(_stamp, headers))
 
 
 def parse(

@@ -45,7 +45,11 @@ class AnalysisError(CompileError):
 def following(name: str) -> Iterator[None]:
     try:
         yield
-    except (Unsupported, MemoryError, *_SURPRISES) as cause:
+    except MemoryError as cause:
+        raise AnalysisError(
+            f"Memory ran out while {name} was analysed: free some, or use smaller arrays in args."
+        ) from cause
+    except (Unsupported, *_SURPRISES) as cause:
         reason = str(cause)
         if not isinstance(cause, Unsupported):
             reason = (
@@ -110,19 +114,26 @@ class Subject:
         return cache.key_of(asdict(self.compilable))
 
 
+def _watched(found: CudaKernel, folders: tuple[str, ...]) -> tuple[str, ...]:
+    """The paths that it depends on. A header that is missing today may be there tomorrow."""
+    searched = dict.fromkeys([*folders, *(str(Path(header).parent) for header in found.headers)])
+    sought = (str(Path(folder, name)) for folder in searched for name in found.absent)
+    return (*found.headers, *folders, *sought)
+
+
 def _compiled_cuda(
     source: str, name: Any, defines: dict[str, str], folders: tuple[str, ...]
 ) -> CudaKernel:
     key = cache.key_of(source, name, defines, folders, bool(nvidia_folders()))
-    # A header that is missing today may be there tomorrow, and then its folder has changed.
-    if (record := cache.read([key]).get(key)) and record.pop("stamps") == repr(
-        stamps_of([*record["headers"], *folders])
-    ):
-        lists = {field: tuple(record[field]) for field in ("headers", "notes")}
+    if record := cache.read([key]).get(key):
+        stamps = record.pop("stamps")
+        lists = {field: tuple(record[field]) for field in ("headers", "absent", "notes")}
         parameters = tuple(map(Parameter.from_json, record["parameters"]))
-        return CudaKernel(**{**record, **lists, "parameters": parameters})
+        found = CudaKernel(**{**record, **lists, "parameters": parameters})
+        if stamps == repr(stamps_of(_watched(found, folders))):
+            return found
     found = compile_cuda(source, name, defines, folders)
-    cache.write({key: asdict(found) | {"stamps": repr(stamps_of([*found.headers, *folders]))}})
+    cache.write({key: asdict(found) | {"stamps": repr(stamps_of(_watched(found, folders)))}})
     return found
 
 
@@ -164,7 +175,7 @@ def prepare(
         if language_of(source, language, folders) == "cuda":
             found = _compiled_cuda(source, name, defines, folders)
             subject = _cuda_subject(found, bool(_FAST_MATH & defines.keys()))
-            files = (*found.headers, *folders)
+            files = _watched(found, folders)
         else:
             unit = parse(source, defines, folders)
             subject, files = Subject.of_opencl(unit.program, unit.select(name)), unit.headers

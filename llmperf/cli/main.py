@@ -3,6 +3,8 @@
 import argparse
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -57,6 +59,16 @@ def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> No
     emit(asdict(result), str(result), as_json)
 
 
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """The API is given only text, so its errors call the source kernel.cl or kernel.cu."""
+    try:
+        yield
+    except SourceError as error:
+        message = re.sub(r"(?<!\S)kernel\.c[lu](?=:\d)", lambda _: str(file), str(error))
+        raise type(error)(message) from None
+
+
 def _unrun_request(options: argparse.Namespace) -> dict[str, Any]:
     language = options.language or {".cu": "cuda", ".cuh": "cuda"}.get(options.file.suffix.lower())
     return _request(options) | {"language": language, "local_bytes": options.local_bytes}
@@ -65,7 +77,8 @@ def _unrun_request(options: argparse.Namespace) -> dict[str, Any]:
 def _analyze(options: argparse.Namespace) -> None:
     from llmperf.report.work import work_record, work_text
 
-    work = llmperf.analyze(**_unrun_request(options))
+    with _naming(options.file):
+        work = llmperf.analyze(**_unrun_request(options))
     for warning in work.warnings:
         note(f"warning: {warning}")
     emit(work_record(work), work_text(work), options.json)
@@ -73,11 +86,13 @@ def _analyze(options: argparse.Namespace) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     request = _unrun_request(options)
-    _show(llmperf.predict(**request, device=options.device, model=options.model), options.json)
+    with _naming(options.file):
+        _show(llmperf.predict(**request, device=options.device, model=options.model), options.json)
 
 
 def _measure(options: argparse.Namespace) -> None:
-    _show(llmperf.measure(**_request(options), device=options.device), options.json)
+    with _naming(options.file):
+        _show(llmperf.measure(**_request(options), device=options.device), options.json)
 
 
 def _devices(options: argparse.Namespace) -> None:

@@ -58,6 +58,7 @@ class CudaKernel:
     excerpt: str  # the code that the kernel reaches, macros expanded, with no comments
     headers: tuple[str, ...]  # the paths of the user's headers that were read
     notes: tuple[str, ...]  # what was assumed, as sentences for the user
+    absent: tuple[str, ...]  # the headers that were not found, as the source names them
 
 
 def looks_like_cuda(source: str) -> bool:
@@ -103,13 +104,24 @@ def _next_step(
     return MEND
 
 
+def _example(form: str) -> str:
+    """`k<class T, int N>` as `k<float, 256>`."""
+    name, _, rest = form.partition("<")
+    while (plainer := re.sub(r"<[^<>]*>|\([^()]*\)", "", rest)) != rest:
+        rest = plainer
+    kinds = (re.findall(r"\w+", own)[:1] for own in rest.rpartition(">")[0].split(","))
+    values = {"class": "float", "typename": "float", "bool": "true"}
+    return f"{name}<{', '.join(values.get(''.join(kind), '256') for kind in kinds)}>"
+
+
 def _bad_instance(choice: Choice, complaint: Complaint) -> SourceError:
     forms = " or ".join(choice.forms[:12])
     if choice.note:
         name = choice.name.partition("<")[0]
+        example = "".join(f", such as {_example(form)}" for form in choice.forms[:1])
         return SourceError(
             f"{name} is a template, and the source does not spell out its arguments: set kernel "
-            f"to {forms}, with a type or a number for each."
+            f"to {forms}, with a type or a number for each{example}."
         )
     return SourceError(
         f"The source has no kernel {choice.name[:300]} ({complaint.text}): set kernel to {forms}"
@@ -182,4 +194,13 @@ def compile_cuda(
         meant = [d for d in defined if tokens.place(cut.offset_of(d)).line == line]
         cut = builder.cut(meant or defined, built.dropped, cut.narrow)
     notes = tuple(_notes(built, choice, tokens, expansion))
-    return CudaKernel(choice.name, entry[1], ir, parameters, cut.excerpt, expansion.headers, notes)
+    return CudaKernel(
+        choice.name,
+        entry[1],
+        ir,
+        parameters,
+        cut.excerpt,
+        expansion.headers,
+        notes,
+        expansion.absent,
+    )
