@@ -159,8 +159,9 @@ def test_a_damaged_model_is_explained(model, tmp_path, name, content, message):
     (folder / name).unlink()
     if content:
         (folder / name).write_text(content)
+    # Source that does not compile needs the weights, however little they are trusted.
     with pytest.raises(LlmperfError, match=message):
-        predict(SAXPY, 4096, model=folder)
+        predict('#include "gone.h"\n' + SAXPY, 4096, model=folder)
 
 
 def test_the_command_finds_the_model_that_finetune_left(workdir, model, tmp_path):

@@ -39,8 +39,8 @@ class Job:
         call, notes = resolve(kernel, launch, given, partial(sized_by_running, subject))
         if call.launch.group_items > MAX_GROUP_ITEMS:
             raise LaunchError(
-                f"lsize {format_sizes(call.launch.lsize)} is too large: no device takes over "
-                f"{MAX_GROUP_ITEMS} work-items a group. Use a smaller lsize."
+                f"lsize {format_sizes(call.launch.lsize)} is too large, as no device takes over "
+                f"{MAX_GROUP_ITEMS} work-items a group: use a smaller lsize."
             )
         missing = (i for i, p in enumerate(kernel.parameters) if p.space != "opaque")
         assumed = tuple(position for position in missing if given[position] is None)
