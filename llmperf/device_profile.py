@@ -10,8 +10,8 @@ from llmperf.devices import Device
 from llmperf.errors import DataError
 from llmperf.files import read_versioned, write_json
 
-# In a data set's folder; the underscore keeps Parquet readers from taking it for data.
-FILE = "_device.json"
+# In a data set's folder; it is JSON, but `datasets` would take two .json files for the data.
+FILE = "_device.profile"
 FORMAT, VERSION = "llmperf-device", 1
 
 

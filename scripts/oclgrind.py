@@ -42,28 +42,36 @@ class Comparison:
         return all(abs(own - true) <= TOLERANCE * true for own, true in pairs)
 
 
-def _argument(parameter: Parameter, value: Argument) -> str:
+def _argument(parameter: Parameter, value: Argument, fill: int) -> str:
     if isinstance(value, Buffer):
-        return f"<size={value.size_bytes}{' uchar fill=0' * (parameter.space != 'local')}>"
+        return f"<size={value.size_bytes}{f' uchar fill={fill}' * (parameter.space != 'local')}>"
     raw = (
         value if isinstance(value, bytes) else np.array(value, parameter.fields[0].dtype).tobytes()
     )
     return f"<size={len(raw)} uchar> {' '.join(map(str, raw))}"
 
 
-def simulate(job: Job) -> tuple[int, int]:
+def run(job: Job, *flags: str, fill: int = 0) -> subprocess.CompletedProcess[bytes]:
+    """Every byte of every buffer is `fill`."""
     kernel, launch, compilable = job.subject.kernel, job.call.launch, job.subject.compilable
     sizes = [" ".join(map(str, (*own, 1, 1)[:3])) for own in (launch.gsize, launch.lsize)]
-    lines = ["k.cl", kernel.name, *sizes, *map(_argument, kernel.parameters, job.call.arguments)]
-    command = ["oclgrind-kernel", "--inst-counts", "--max-errors", "0", "--num-threads", "1"]
+    args = (
+        _argument(*pair, fill) for pair in zip(kernel.parameters, job.call.arguments, strict=True)
+    )
+    lines = ["k.cl", kernel.name, *sizes, *args]
+    command = ["oclgrind-kernel", *flags, "--num-threads", "1"]
     command += ["--build-options", compilable.options or "-cl-std=CL1.2", "k.sim"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "k.cl").write_text(compilable.text)
         Path(folder, "k.sim").write_text("\n".join(lines) + "\n")
         try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_TIMEOUT_S)
+            return subprocess.run(command, cwd=folder, capture_output=True, timeout=_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             raise Unfit("Oclgrind took too long") from None
+
+
+def simulate(job: Job) -> tuple[int, int]:
+    done = run(job, "--inst-counts", "--max-errors", "0")
     report = done.stdout.decode(errors="replace").replace(",", "")
     if done.returncode or b"FATAL" in done.stderr or "Instructions executed" not in report:
         raise Unfit("Oclgrind cannot build or run it")

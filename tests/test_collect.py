@@ -24,6 +24,8 @@ MIXED = {
     "f_good.cl": SAXPY.replace("saxpy", "one") + SAXPY.replace("saxpy", "two"),
 }
 
+FILL = "kernel void fill(global float *b, float a) { b[get_global_id(0)] = a; }"
+
 
 def write_kernels(folder, files):
     (folder / "src").mkdir(exist_ok=True)
@@ -124,7 +126,7 @@ def test_a_time_limit_a_higher_target_and_a_new_file_all_add_to_the_rows(tmp_pat
     assert "launches are left" in done.stdout and len(pd.read_parquet(out)) == 1
     run("llmperf.collect", *args, low, cwd=tmp_path)
     assert "too_slow" in set(assert_complete(out).status)
-    write_kernels(tmp_path, {"b.cl": SAXPY})
+    write_kernels(tmp_path, {"b.cl": FILL})
     run("llmperf.collect", *args, "launches.target_ms=500", cwd=tmp_path)
     rows = assert_complete(out)
     assert set(rows.status) == {"ok"} and set(rows.family) == {"a", "b"}
@@ -158,7 +160,7 @@ def test_full_parts_are_closed(tmp_path, monkeypatch):
 def test_an_edit_sets_the_old_rows_aside(tmp_path):
     args, out = ["source=src", "out=data", "args.a=2", *FEW], tmp_path / "data"
     edited = SAXPY.replace("+=", "-=")
-    write_kernels(tmp_path, {"a.cl": SAXPY, "b.cl": SAXPY.replace("x[i]", "foo"), "c.cl": SAXPY})
+    write_kernels(tmp_path, {"a.cl": SAXPY, "b.cl": SAXPY.replace("x[i]", "foo"), "c.cl": FILL})
     run("llmperf.collect", *args, cwd=tmp_path)
     before = assert_complete(out)
     write_kernels(tmp_path, {"a.cl": edited, "b.cl": SAXPY.replace("x[i]", "bar")})

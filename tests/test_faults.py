@@ -110,7 +110,7 @@ def test_a_profile_with_an_impossible_answer_is_damaged(tmp_path):
     device = Card.read(STORED).device
     record = asdict(Profile(device, {"cache_bytes": math.nan}, {}))
     text = json.dumps({"format": "llmperf-device", "version": 1, **record})
-    (tmp_path / "_device.json").write_text(text)
+    (tmp_path / "_device.profile").write_text(text)
     with pytest.raises(LlmperfError, match="damaged"):
         Profile.read(tmp_path, device)
 

@@ -8,13 +8,14 @@ from llmperf.analysis.analyzer import Job
 from llmperf.analysis.batch import works_of
 from llmperf.analysis.sizing import Call
 from llmperf.analysis.subject import Subject
-from llmperf.harness.plan import Trial
+from llmperf.harness.plan import MAX_TARGET_MS, Trial
 from llmperf.model.fast import FastModel
 from llmperf.work import Work
 
-# An estimate with no constant fitted may be this far too long. Nearer the target, the harness
-# decides from the launches that it has timed.
-_DOUBT = 8
+# Twice the highest target. Below it the harness decides, from the launches that it has timed.
+_LONGEST_NS = 2 * MAX_TARGET_MS * 1e6
+# An estimate with no constant fitted is often this far too long.
+_DOUBT = 2
 
 
 def estimates_ns(
@@ -31,17 +32,17 @@ def estimates_ns(
     return [own if all(own) else None for own in found]
 
 
-def affordable(trials: Sequence[Trial], times_ns: Sequence[float], target_ms: float) -> list[Trial]:
-    """Those that may be under the target, quickest first, each with its time as its effort."""
+def affordable(trials: Sequence[Trial], times_ns: Sequence[float]) -> list[Trial]:
+    """Those that are safe to try, quickest first, each with its time as its effort."""
     timed = (replace(trial, effort=ns) for trial, ns in zip(trials, times_ns, strict=True))
-    kept = (trial for trial in timed if trial.effort <= _DOUBT * target_ms * 1e6)
+    kept = (trial for trial in timed if trial.effort <= _LONGEST_NS)
     return sorted(kept, key=lambda trial: trial.effort)
 
 
-def thinned(trials: Sequence[Trial], most: int | None) -> Sequence[Trial]:
-    """At most `most` of trials in rising order, as even as can be in the log of their effort."""
-    kept = list(trials)
-    while most and len(kept) > most:
+def thinned(trials: Sequence[Trial], most: int, target_ms: float) -> Sequence[Trial]:
+    """At most `most` of trials in rising order, evenly spread in the log of their effort."""
+    kept = [trial for trial in trials if trial.effort <= _DOUBT * target_ms * 1e6] or [trials[0]]
+    while len(kept) > most:
         logs = [math.log(trial.effort) for trial in kept]
         crowded = min(range(1, len(kept) - 1), key=lambda i: logs[i + 1] - logs[i - 1], default=-1)
         del kept[crowded]

@@ -149,14 +149,16 @@ def _plan_source(
 
 
 def _budgeted(entry: Entry, times_ns: list[float] | None, sampling: Sampling) -> Entry | Refusal:
-    trials = affordable(entry.trials, times_ns, sampling.target_ms) if times_ns else entry.trials
+    trials = affordable(entry.trials, times_ns) if times_ns else entry.trials
     if not trials:
         reason = (
             f"Even its smallest launch would take about {format_time(min(times_ns or [0]))}: fix "
-            "the argument that bounds its loops, or raise launches.target_ms."
+            "the argument that bounds its loops with args.NAME=VALUE."
         )
         return Refusal(entry.file, entry.family, entry.target.kernel, Status.TOO_SLOW, reason)
-    return replace(entry, trials=tuple(thinned(trials, sampling.per_kernel)))
+    if sampling.per_kernel:
+        trials = thinned(trials, sampling.per_kernel, sampling.target_ms if times_ns else math.inf)
+    return replace(entry, trials=tuple(trials))
 
 
 def _plan_batch(

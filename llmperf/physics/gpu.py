@@ -11,7 +11,6 @@ _SECTOR_BYTES = 32
 _OPERATION, _LOCAL_LOAD, _CACHED_LOAD, _L2_LOAD = 4, 25, 35, 220
 _DISPATCH, _SAME_ADDRESS_ATOMIC = 100, 2
 _MEMORY_LOAD_NS = 350
-_PASSES = 1
 _L2_BYTES_A_UNIT = 32  # each cycle
 _SPECIAL_LANES, _SCHEDULERS = 16, 4
 # Half of a loop's own three instructions go when the compiler unrolls it.
@@ -47,7 +46,7 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
     working = min(resident * work.group_footprint_bytes, work.footprint_bytes)
     # Most reuse is within a trip or from the one before. A further pass needs the whole footprint.
     trips = max(work.loop_trips / math.prod(work.gsize), 1)
-    passes = min(asked - first, _PASSES * first) * _missed(working, l1_bytes)
+    passes = min(asked - first, first) * _missed(working, l1_bytes)
     again = (asked - first - passes) * _missed(
         min(resident * asked / groups / trips, working), l1_bytes
     )
