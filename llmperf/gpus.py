@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from llmperf.devices import name_words
+from llmperf.devices import Device, name_words
 from llmperf.errors import DeviceError
 
 _FORMAT = 1
@@ -62,6 +62,23 @@ class Gpu:
     power_w: float
     checked: tuple[str, ...]  # fields that agree with a public source
     estimated: tuple[str, ...]  # fields that hold a stand-in for an unknown figure
+
+    def as_device(self, name: str, platform: str = "") -> Device:
+        """Its limits, as a driver would report them."""
+        items = self.max_group_items
+        return Device(
+            name=name,
+            kind="gpu",
+            platform=platform,
+            driver="",
+            compute_units=self.compute_units,
+            max_group_items=items,
+            max_lsize=(items, items, 64 if self.vendor == "NVIDIA" else items),
+            local_mem_bytes=self.max_local_bytes_per_group,
+            global_mem_bytes=self.memory_bytes,
+            max_buffer_bytes=self.memory_bytes,
+            max_constant_bytes=64 << 10,
+        )
 
 
 @cache

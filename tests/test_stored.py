@@ -8,6 +8,7 @@ from conftest import ROOT, run
 
 import llmperf
 from llmperf.data.inventory import timed_devices
+from llmperf.device_profile import Profile
 from llmperf.model.loading import load_examples
 
 STORED = ROOT / "tests/stored/v1"
@@ -39,3 +40,23 @@ def test_the_model_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns
     source = pd.read_parquet(STORED / "dataset").set_index("kernel").source[kernel].iloc[0]
     found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=STORED / "model")
     assert found.time_ns == pytest.approx(time_ns, rel=0.02)
+
+
+def test_the_device_profile_opens():
+    (device,) = timed_devices(STORED / "dataset")
+    assert Profile.read(STORED, device).costs_ns["launch"] == 500
+
+
+@pytest.mark.parametrize(
+    ("kernel", "gsize", "lsize", "time_ns"),
+    [
+        ("spmv_csr", 65536, 64, 5_550_691),
+        ("sobel", (256, 256), (8, 8), 301_476),
+        ("reduce_sum", 65536, 64, 323_125),
+    ],
+)
+def test_a_model_of_two_stages_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns):
+    source = pd.read_parquet(STORED / "dataset").set_index("kernel").source[kernel].iloc[0]
+    found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=STORED.parent / "v2/model")
+    # Its counts are taken afresh, and a release may count better.
+    assert found.time_ns == pytest.approx(time_ns, rel=0.1)

@@ -31,15 +31,6 @@ class _Entry:
     protocol: str
 
 
-def _limits(gpu: Gpu) -> Device:
-    items, memory = gpu.max_group_items, gpu.memory_bytes
-    sides = (items, items, 64 if gpu.vendor == "NVIDIA" else items)
-    local = gpu.max_local_bytes_per_group
-    return Device(
-        gpu.slug, "gpu", "", "", gpu.compute_units, items, sides, local, memory, memory, 1 << 16
-    )
-
-
 def _local(query: str, unlisted: DeviceError) -> _Entry:
     from llmperf.harness.bench import Bench
     from llmperf.harness.microbenchmarks import profile_of
@@ -69,7 +60,7 @@ def _found(query: str) -> _Entry | DeviceError:
             return _local(query, unlisted)
     except DeviceError as error:
         return error
-    return _Entry(_limits(gpu), FastModel.unfitted(gpu, None), "profiler")
+    return _Entry(gpu.as_device(gpu.slug), FastModel.unfitted(gpu, None), "profiler")
 
 
 def _entry(query: str | None) -> _Entry:

@@ -8,8 +8,6 @@ from llmperf.gpus import Gpu, find_gpu
 
 # Part of a device's identity, so that imported rows and collected ones never share a folder.
 _PLATFORM = "imported"
-# The least that OpenCL allows, and what NVIDIA gives.
-_CONSTANT_BYTES = 1 << 16
 
 
 def name_and_driver(label: str) -> tuple[str, str]:
@@ -19,20 +17,7 @@ def name_and_driver(label: str) -> tuple[str, str]:
 
 
 def device_for(gpu: Gpu) -> Device:
-    items, memory_bytes = gpu.max_group_items, gpu.memory_bytes
-    return Device(
-        name=gpu.name,
-        kind="gpu",
-        platform=_PLATFORM,
-        driver="",
-        compute_units=gpu.compute_units,
-        max_group_items=items,
-        max_lsize=(items, items, 64 if gpu.vendor == "NVIDIA" else items),
-        local_mem_bytes=gpu.max_local_bytes_per_group,
-        global_mem_bytes=memory_bytes,
-        max_buffer_bytes=memory_bytes,
-        max_constant_bytes=_CONSTANT_BYTES,
-    )
+    return gpu.as_device(gpu.name, _PLATFORM)
 
 
 def _is_cpu(label: str) -> bool:
