@@ -50,9 +50,9 @@ def test_the_device_profile_opens():
 @pytest.mark.parametrize(
     ("kernel", "gsize", "lsize", "time_ns"),
     [
-        ("spmv_csr", 65536, 64, 5_550_691),
-        ("sobel", (256, 256), (8, 8), 301_476),
-        ("reduce_sum", 65536, 64, 323_125),
+        ("spmv_csr", 65536, 64, 1_788_640),
+        ("sobel", (256, 256), (8, 8), 301_495),
+        ("reduce_sum", 65536, 64, 322_248),
     ],
 )
 def test_a_model_of_two_stages_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns):

@@ -149,7 +149,7 @@ def _plan_source(
 
 
 def _budgeted(entry: Entry, times_ns: list[float] | None, sampling: Sampling) -> Entry | Refusal:
-    trials = affordable(entry.trials, times_ns) if times_ns else entry.trials
+    trials: Sequence[Trial] = affordable(entry.trials, times_ns) if times_ns else entry.trials
     if not trials:
         reason = (
             f"Even its smallest launch would take about {format_time(min(times_ns or [0]))}: fix "

@@ -18,8 +18,8 @@ from llmperf.physics.hardware import hardware_of
 from llmperf.work import Work
 
 DEFAULT_GPU = "A100"
-# Holds 80% of the bundled kernels' times on one CPU, with no constant fitted.
-_LOCAL_HALF_WIDTH = math.log(2.5)
+# Holds about 80% of the bundled kernels' times on one CPU, with no constant fitted.
+_LOCAL_HALF_WIDTH = math.log(2)
 
 _lock = threading.Lock()
 

@@ -18,6 +18,8 @@ _SLOW = ("exp", "log", "pow", "trig", "function")
 _CORE_CACHE_BYTES = 1 << 20
 # About how long it takes to wake the other cores, during which one works alone.
 _WAKING_NS = 5000
+# What a read from the last cache costs, against one from memory.
+_LAST_CACHE_SHARE = 0.25
 _VECTOR_LANES = 16
 
 
@@ -58,7 +60,11 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
     far = _missed(work.footprint_bytes, cpu.cache_bytes)
     beyond_core = _missed(work.footprint_bytes, _CORE_CACHE_BYTES * cpu.compute_units)
     moved = work.read_footprint_bytes + work.write_footprint_bytes
-    scattered = max(work.global_lines - work.global_requests, 0) * work.data_addresses
+    # The sectors that groups fetch anew though others have, which in a gather nothing foresees.
+    refetched = max(groups * work.group_footprint_bytes - work.footprint_bytes, 0) / 32
+    scattered = (
+        refetched * work.data_addresses * (_LAST_CACHE_SHARE + (1 - _LAST_CACHE_SHARE) * far)
+    )
     branches = work.instructions.get("control", 0) * 32 * (1 - work.divergence)
     loads = {
         "compute.vector": is_vector * (integers + floats + choices + accesses) * cost["straight"],
