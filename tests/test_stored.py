@@ -50,9 +50,9 @@ def test_the_device_profile_opens():
 @pytest.mark.parametrize(
     ("kernel", "gsize", "lsize", "time_ns"),
     [
-        ("spmv_csr", 65536, 64, 1_788_640),
-        ("sobel", (256, 256), (8, 8), 301_495),
-        ("reduce_sum", 65536, 64, 322_248),
+        ("spmv_csr", 65536, 64, 1_551_148),
+        ("sobel", (256, 256), (8, 8), 301_456),
+        ("reduce_sum", 65536, 64, 320_229),
     ],
 )
 def test_a_model_of_two_stages_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns):

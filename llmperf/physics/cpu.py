@@ -73,6 +73,7 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
         "compute.float": floats * scalar,
         # PoCL keeps the loops that a GPU's compiler unrolls.
         "compute.rolled": work.unrolled_operations * scalar,
+        "compute.packed": sum(work.packed.values()) * scalar / 4,
         "compute.choices": choices * scalar,
         "compute.accesses": accesses * scalar / 2,
         "compute.branches": branches * (work.data_branches or work.data_loops) * scalar,
@@ -80,6 +81,7 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
         * (count("fp.*_div") * cost["div"] + count("fp.*_sqrt") * cost["sqrt"]),
         "compute.integer_division": count("int_div") * 2 * cost["div"],
         "compute.functions": slow * sum(count(f"fp.*_{kind}") * cost[kind] for kind in _SLOW),
+        "compute.double_functions": sum(count(f"fp64_{kind}") * cost[kind] for kind in _SLOW) / 2,
         "compute.barriers": work.barriers * cost["barriers"],
         # Between barriers, each work-item's values are kept in memory.
         "compute.spills": (work.barriers > items) * (integers + floats + accesses) * scalar / 2,

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Loads = Mapping[str, float]
 
-# Resources overlap, but not perfectly: two that are equally busy take 26% longer than one.
-_NORM = 3
 _BOUNDS = {"memory": "bandwidth", "l1": "cache", "l2": "cache", "local": "local memory"}
 _BOUNDS |= dict.fromkeys(("issue", "fp32", "int", "fp64", "special", "tensor"), "compute")
 # Kernels' worth of belief in each constant's earlier value.
@@ -31,18 +29,23 @@ def _membership(names: Sequence[str]) -> tuple[list[str], Floats]:
     return resources, np.array([[n.startswith(f"{r}.") for r in resources] for n in names], float)
 
 
-def _norm(resources_ns: Floats) -> Floats:
-    return np.asarray((resources_ns**_NORM).sum(-1) ** (1 / _NORM) + 1e-3)
+def _norm(resources_ns: Floats, order: float) -> Floats:
+    return np.asarray((resources_ns**order).sum(-1) ** (1 / order) + 1e-3)
 
 
 @dataclass(frozen=True)
 class Physics:
     fixed_ns: float
     scales: dict[str, float]  # by load; 1 for one that is not named
+    # Resources overlap, but not perfectly: at 3, two equally busy ones take 26% longer than one.
+    norm: float = 3.0
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Physics":
-        found = cls(float(record["fixed_ns"]), {k: float(v) for k, v in record["scales"].items()})
+        scales = {name: float(scale) for name, scale in record["scales"].items()}
+        found = cls(float(record["fixed_ns"]), scales, float(record.get("norm", cls.norm)))
+        if not 1 <= found.norm <= 8:
+            raise ValueError("a norm that is not from 1 to 8")
         if not all(0 < value < np.inf for value in (found.fixed_ns, *found.scales.values())):
             raise ValueError("a constant that is not above zero")
         return found
@@ -52,7 +55,7 @@ class Physics:
         for name, load in loads.items():
             resource = name.partition(".")[0]
             resources[resource] = resources.get(resource, 0) + load * self.scales.get(name, 1)
-        busy_ns = float(_norm(np.array([*resources.values()])))
+        busy_ns = float(_norm(np.array([*resources.values()]), self.norm))
         busiest = max(resources, key=resources.__getitem__)
         bound = "launch" if busy_ns < self.fixed_ns else _BOUNDS.get(busiest, busiest)
         return Estimate(busy_ns, bound, resources)
@@ -69,12 +72,14 @@ class Physics:
         penalties = _RIDGE * np.array([0.1, 0.1, *[1.0] * len(names)])
 
         def residuals(p: Floats) -> Floats:
-            busy = _norm(table * np.exp(p[1] + p[2:]) @ members)
+            busy = _norm(table * np.exp(p[1] + p[2:]) @ members, self.norm)
             errors = np.log(np.exp(p[0]) + busy) - targets
             robust = np.sign(errors) * _ROBUST * np.sqrt(np.log1p((errors / _ROBUST) ** 2))
             return np.concatenate([roots * robust, penalties * (p - start)])
 
         found = np.exp(least_squares(residuals, start).x).tolist()
         return Physics(
-            found[0], {n: found[1] * own for n, own in zip(names, found[2:], strict=True)}
+            found[0],
+            {n: found[1] * own for n, own in zip(names, found[2:], strict=True)},
+            self.norm,
         )

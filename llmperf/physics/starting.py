@@ -15,6 +15,8 @@ from llmperf.work import Work
 # Written by scripts/fit_gpu_constants.py.
 GPU_FILE = Path(__file__).with_name("gpu_constants.json")
 _USUAL_CPU_LAUNCH_NS = 2000.0
+# A core has no other warp to turn to, so it overlaps less. The best of 1.1 to 3, out of fold.
+_CPU_NORM = 1.5
 
 
 @cache
@@ -28,7 +30,7 @@ def _gpu_constants() -> Any:
 def physics(hardware: Hardware, profile: Profile | None) -> Physics:
     launch_ns = profile.costs_ns.get("launch") if profile else None
     if isinstance(hardware, Cpu):
-        return Physics(launch_ns or _USUAL_CPU_LAUNCH_NS, {})
+        return Physics(launch_ns or _USUAL_CPU_LAUNCH_NS, {}, _CPU_NORM)
     fitted = Physics.from_json(_gpu_constants()["physics"])
     return Physics(launch_ns or fitted.fixed_ns, fitted.scales)
 
