@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llmperf.cli.console import emit, note
+from llmperf.cli.console import Progress, emit, note
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.core import checked_defines, counted
@@ -54,7 +54,8 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
         launches.per_kernel,
     )
     note(f"Planning launches for {counted(len(sources), 'file')}")
-    return make_plan(sources, defines, sampling, model)
+    with Progress("Planning", len(sources), "files", 0) as progress:
+        return make_plan(sources, defines, sampling, model, progress.update)
 
 
 def _collect(config: Config, as_json: bool) -> None:

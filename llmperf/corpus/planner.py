@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -178,13 +178,19 @@ def _plan_batch(
 
 
 def make_plan(
-    sources: Iterable[Source | Refusal], defines: Any, sampling: Sampling, model: FastModel
+    sources: Iterable[Source | Refusal],
+    defines: Any,
+    sampling: Sampling,
+    model: FastModel,
+    on_file: Callable[[], Any] = lambda: None,
 ) -> Plan:
     """`model` estimates the launches' times."""
     parts: list[Entry | Refusal] = []
     pending = iter(sources)
     while batch := list(islice(pending, _BATCH)):
         parts += _plan_batch(batch, defines, sampling, model)
+        for _ in batch:
+            on_file()
     entries = tuple(part for part in parts if isinstance(part, Entry))
     names = {parameter.name for entry in entries for parameter in entry.target.parameters}
     if entries and (unknown := sampling.args.keys() - names):
