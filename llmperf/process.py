@@ -28,6 +28,11 @@ _BOOT = (
 _START_S = 120.0
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class WorkerTimeout(Exception):
     """The worker fell silent, and was killed."""
 

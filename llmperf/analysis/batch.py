@@ -1,7 +1,6 @@
 """Many launches to their `Work`: from the cache where it has them, else on all cores."""
 
 import hashlib
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,7 @@ from llmperf.analysis.subject import AnalysisError, Compilable, following
 from llmperf.arguments import Buffer
 from llmperf.core import Launch
 from llmperf.errors import SourceError
-from llmperf.process import Message, Worker, WorkerDied, WorkerTimeout, serve
+from llmperf.process import Message, Worker, WorkerDied, WorkerTimeout, cores, serve
 from llmperf.work import Work
 
 # In launches: what a new kernel costs, what starting a worker does, and one piece of work.
@@ -27,10 +26,6 @@ _KERNEL_COST, _WORKER_COST, _CHUNK = 12, 150, 256
 # The launches that this process counts between writes to the cache, and so may lose to Ctrl-C.
 _PIECE = 32
 _CLOSING_S = 0.05
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _described(job: Job) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from llmperf.data.codes import without_comments
 from llmperf.data.split import merge_families
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TOKEN = re.compile(r"([A-Za-z_]\w*)(\s*\()?|(\d[\w.]*)|\S")
 _KEYWORD = re.compile(
     r"(__)?(global|local|constant)|else|do|break|continue|return|struct"
@@ -22,7 +22,7 @@ _LIKENESS = 0.8
 
 def _shingles(text: str) -> set[bytes]:
     tokens = []
-    for found in _TOKEN.finditer(_COMMENT.sub(" ", text)):
+    for found in _TOKEN.finditer(without_comments(text)):
         word, is_call, number = found.groups()
         if word and not (_KEYWORD.fullmatch(word) or (is_call and _BUILT_IN.fullmatch(word))):
             word = "" if word in _NOISE else "name"

@@ -1,6 +1,5 @@
 """Inside the worker: prove that a device builds and runs a kernel, and see whether it is busy."""
 
-import os
 import time
 from statistics import median
 from typing import Any
@@ -10,6 +9,7 @@ import pyopencl as cl
 
 from llmperf.harness.outcome import Failure, Status
 from llmperf.harness.timing import event_ns
+from llmperf.process import cores
 
 _SOURCE = """
 __kernel void probe(__global uint *out, uint rounds) {
@@ -55,13 +55,10 @@ class Probe:
         device = self._queue.device
         cpu_began, began = time.process_time(), time.perf_counter()
         times = [max(self._run(rounds), 1) for _ in range(_RUNS)]
-        cores = (time.process_time() - cpu_began) / (time.perf_counter() - began)
-        usable = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        expected = min(device.max_compute_units, usable or 1)
-        if device.type & cl.device_type.CPU and cores < _BUSY_CPU_SHARE * expected:
-            return f"a test kernel got {cores:.1f} of {expected} cores"
+        used = (time.process_time() - cpu_began) / (time.perf_counter() - began)
+        expected = min(device.max_compute_units, cores())
+        if device.type & cl.device_type.CPU and used < _BUSY_CPU_SHARE * expected:
+            return f"a test kernel got {used:.1f} of {expected} cores"
         if (spread := median(times) / min(times)) > _BUSY_SPREAD:
             return f"a test kernel typically took {spread:.1f} times its best"
         return ""

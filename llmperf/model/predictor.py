@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from llmperf.analysis.batch import cores, works_of
+from llmperf.analysis.batch import works_of
 from llmperf.core import Prediction
 from llmperf.errors import LaunchError, LlmperfError, ModelError, first_line
 from llmperf.files import user_path
@@ -19,6 +19,7 @@ from llmperf.model.answering import Answerer, Question
 from llmperf.model.request import Request, read_request
 from llmperf.model.trained import Trained
 from llmperf.model.untrained import Untrained
+from llmperf.process import cores
 from llmperf.work import Work
 
 DEFAULT_FOLDER = Path("outputs/model")

@@ -9,7 +9,7 @@ from llmperf.analysis.sizing import Call
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import Buffer, buffer_bytes
 from llmperf.core import Launch
-from llmperf.harness.plan import digest
+from llmperf.data.codes import code_of, compact
 
 # Base-2 logarithms all. The first six are the launch's sizes; the last four need its arguments.
 NUMBERS = (
@@ -22,7 +22,6 @@ SIZE_NUMBERS = 6
 PROPORTIONAL = ("items", "loop_trips")
 # So many trips cost about as much as the code outside the loops; the best of 1 to 16 out of fold.
 _TRIPS_A_BODY = 4
-_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -31,23 +30,6 @@ class Prompt:
     suffix: str
     numbers: tuple[float, ...]  # NaN where unknown
     code: str = ""  # a digest of the kernel, whatever its name, file, layout and comments
-
-
-@lru_cache(64)
-def compact(code: str) -> str:
-    """Code in as few tokens as keep its meaning."""
-    code = _COMMENT.sub(lambda found: " " if found[1] else found[0], code)
-    code = re.sub(
-        r"\b__(?=kernel\b|global\b|local\b|constant\b)|\b(__private|restrict)\b", "", code
-    )
-    # Clang prints 0.1f as 0.100000001F, and a digit is a token.
-    code = re.sub(r"\b(\d+\.\d*(?:E[-+]\d+)?)(F?)", _short_literal, code)
-    return re.sub(r" ?([^\w ]) ?", r"\1", " ".join(code.split()))
-
-
-def _short_literal(found: re.Match[str]) -> str:
-    digits = f"{float(found[1]):.2g}"
-    return digits + ("" if "." in digits or "e" in digits else ".") + found[2].lower()
 
 
 def _rounded(value: float) -> str:
@@ -79,11 +61,6 @@ def text_prompt(source: str, launch: Launch) -> Prompt:
     return Prompt(source, f"\nargs{sizes}", (*numbers, *unknown))
 
 
-@lru_cache(64)
-def _code(source: str, name: str) -> str:
-    return digest(source.replace(f" {name}(", "("))
-
-
 def launch_prompt(kernel: Kernel, call: Call) -> Prompt:
     """Buffers are told by their length in elements."""
     source, launch, words = compact(kernel.excerpt), call.launch, []
@@ -102,4 +79,4 @@ def launch_prompt(kernel: Kernel, call: Call) -> Prompt:
     numbers += [math.log2(1 + n) for n in (sum(buffers) / launch.items, len(buffers), local)]
     numbers.append(math.log2(1 + (call.effort / launch.items - 1) / _TRIPS_A_BODY))
     suffix = f"\nargs {','.join(words)}{sizes}"
-    return Prompt(source, suffix, tuple(numbers), _code(source, kernel.name))
+    return Prompt(source, suffix, tuple(numbers), code_of(kernel.excerpt, kernel.name))

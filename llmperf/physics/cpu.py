@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from llmperf.physics.caches import missed
 from llmperf.work import Work
 
 # For one core, where a data set has no micro-benchmarks: round figures for x86 servers under PoCL.
@@ -31,11 +32,6 @@ class Cpu:
     costs_ns: dict[str, float]  # with all cores busy, by the names of the micro-benchmarks
 
 
-def _missed(working_bytes: float, cache_bytes: float) -> float:
-    pressure = (working_bytes / cache_bytes) ** 2
-    return pressure / (1 + pressure)
-
-
 def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
     """Nanoseconds, by "resource.part"."""
     cost, items = cpu.costs_ns, math.prod(work.gsize)
@@ -57,8 +53,8 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
     is_vector &= not work.irregular_requests and work.lsize[0] >= _VECTOR_LANES
     is_vector &= not count("fp.*_(log|pow|trig|function)")
     scalar, slow = (0, 1 / 4) if is_vector else (cost["fp32"], 1)
-    far = _missed(work.footprint_bytes, cpu.cache_bytes)
-    beyond_core = _missed(work.footprint_bytes, _CORE_CACHE_BYTES * cpu.compute_units)
+    far = missed(work.footprint_bytes, cpu.cache_bytes)
+    beyond_core = missed(work.footprint_bytes, _CORE_CACHE_BYTES * cpu.compute_units)
     moved = work.read_footprint_bytes + work.write_footprint_bytes
     # The sectors that groups fetch anew though others have, which in a gather nothing foresees.
     refetched = max(groups * work.group_footprint_bytes - work.footprint_bytes, 0) / 32

@@ -3,6 +3,7 @@
 import math
 
 from llmperf.gpus import Gpu
+from llmperf.physics.caches import missed
 from llmperf.physics.occupancy import occupancy
 from llmperf.work import Work
 
@@ -15,12 +16,6 @@ _L2_BYTES_A_UNIT = 32  # each cycle
 _SPECIAL_LANES, _SCHEDULERS = 16, 4
 # Half of a loop's own three instructions go when the compiler unrolls it.
 _LOOP_INSTRUCTIONS_SAVED = 1.5
-
-
-def _missed(working_bytes: float, cache_bytes: float) -> float:
-    """The share of reuse that a cache loses; it starts well before the cache is full."""
-    pressure = (working_bytes / max(cache_bytes, 1)) ** 2
-    return pressure / (1 + pressure)
 
 
 def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
@@ -46,18 +41,18 @@ def gpu_loads(work: Work, gpu: Gpu, is_cold: bool) -> dict[str, float]:
     working = min(resident * work.group_footprint_bytes, work.footprint_bytes)
     # Most reuse is within a trip or from the one before. A further pass needs the whole footprint.
     trips = max(work.loop_trips / math.prod(work.gsize), 1)
-    passes = min(asked - first, first) * _missed(working, l1_bytes)
-    again = (asked - first - passes) * _missed(
+    passes = min(asked - first, first) * missed(working, l1_bytes)
+    again = (asked - first - passes) * missed(
         min(resident * asked / groups / trips, working), l1_bytes
     )
     again += passes
     stored = work.global_store_sectors * _SECTOR_BYTES
-    l2_missed = _missed(work.footprint_bytes, gpu.l2_bytes)
+    l2_missed = missed(work.footprint_bytes, gpu.l2_bytes)
     from_memory = 1 if is_cold else l2_missed
     refetched = max(
         first + again + stored - work.read_footprint_bytes - work.write_footprint_bytes, 0
     )
-    refetched *= _missed(min(units * working, work.footprint_bytes), gpu.l2_bytes)
+    refetched *= missed(min(units * working, work.footprint_bytes), gpu.l2_bytes)
     from_l2 = min((first + again) / max(asked, 1), 1)
     far = min(work.read_footprint_bytes * from_memory / max(asked, 1), 1)
     waves = max(-(-on_a_unit // resident), work.imbalance)

@@ -82,11 +82,7 @@ class Counter:
             costs[loop.header.instructions[-1]].items.update(waits)
         self._chains = np.array([chains.of_block[block][1:4] for block in code.blocks])
         self._ledger = Ledger(code, costs, self._requests)
-        watched = {
-            found
-            for found, request in self._requests.items()
-            if request.width_bytes and request.space in ("global", "local", "image")
-        }
+        watched = {found for found, request in self._requests.items() if request.has_pattern}
         self._branching = Program(code, self.inductions, set())
         self._addressing = Program(code, self.inductions, watched)
         regions = code.regions.all

@@ -68,9 +68,7 @@ class Ledger:
         self.instructions = np.zeros(len(code.blocks))  # in each block
         np.add.at(self.instructions, self._blocks, self._costs[:, len(by_item) :].sum(1))
         self._requests = {
-            found: request
-            for found, request in requests.items()
-            if request.width_bytes and request.space in ("global", "local", "image")
+            found: request for found, request in requests.items() if request.has_pattern
         }
         self._wrapping = {a for a in self._requests if code.depends(a.args[0]) & WRAPS}
         self._request_lines = np.array([line_of[a.place] for a in self._requests], np.int64)

@@ -17,6 +17,11 @@ class Request(NamedTuple):
     size_bytes: int  # that the access itself asks for
     width_bytes: int  # of its request; zero if it rides on an earlier access's
 
+    @property
+    def has_pattern(self) -> bool:
+        """Whether what it costs a warp depends on the lanes' addresses."""
+        return self.width_bytes > 0 and self.space in ("global", "local", "image")
+
 
 def _split(code: Code, address: Operand) -> tuple[tuple[Any, ...], int]:
     """An address as its variable parts and a constant offset."""

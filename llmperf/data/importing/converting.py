@@ -8,6 +8,7 @@ from statistics import median
 from llmperf import arguments
 from llmperf.analysis.unit import Kernel, Unit
 from llmperf.core import PROTOCOL, Launch
+from llmperf.data.codes import code_of
 from llmperf.data.importing.compiling import Compiler
 from llmperf.data.importing.device import name_and_driver
 from llmperf.data.importing.fitting import arguments_of, kernel_of
@@ -17,16 +18,11 @@ from llmperf.devices import Device
 from llmperf.errors import LaunchError, SourceError
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import digest
-from llmperf.model.prompt import compact
 
 _UNOPTIMISED = "-cl-opt-disable"
 
 
 @lru_cache(64)
-def _family(excerpt: str, name: str) -> str:
-    return digest(compact(excerpt).replace(f" {name}(", "("))
-
-
 def _storable(text: str) -> str:
     """JSON can spell half of a character, and Parquet cannot."""
     return text.encode(errors="replace").decode()
@@ -109,7 +105,7 @@ class Converter:
             kernel = kernel_of(unit, timing.kernel, timing.args)
         except SourceError as error:
             return refusal(Status.NO_KERNEL, error)
-        named = {"kernel": kernel.name, "family": _family(kernel.excerpt, kernel.name)}
+        named = {"kernel": kernel.name, "family": code_of(kernel.excerpt, kernel.name)}
         if kernel.unsupported:
             return named | refusal(Status.UNSUPPORTED, kernel.unsupported)
         try:
