@@ -59,3 +59,5 @@ void convolve_5x5_tiled(__global const float *image, __constant float *mask, __g
             acc += mask[j * 5 + i] * patch[ly + j][lx + i];
     out[y * width + x] = acc;
 }
+
+// llmperf: tune TILE=4,8,16,32

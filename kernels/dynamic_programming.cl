@@ -33,3 +33,5 @@ __kernel void edit_distance(__global const uchar *words, __constant uchar *query
     }
     distances[w] = row[WORD];
 }
+
+// llmperf: test-only

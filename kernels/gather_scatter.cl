@@ -26,3 +26,5 @@ __kernel void embedding(__global const float *table, __global const int *token_i
     for (int d = 0; d < dim; d++)
         out[t * dim + d] = table[row * dim + d];
 }
+
+// llmperf: test-only

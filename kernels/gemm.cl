@@ -38,3 +38,5 @@ void gemm_tiled(__global const float *A, __global const float *B, __global float
     if (row < M && col < N)
         C[row * N + col] = acc;
 }
+
+// llmperf: tune TILE=4,8,16,32

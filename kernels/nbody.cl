@@ -42,3 +42,5 @@ __kernel void nbody_tiled(__global const float4 *targets, __global const float4 
     if (i < n)
         accel[i] = (float4)(a, 0.0f);
 }
+
+// llmperf: test-only

@@ -7,3 +7,5 @@ __kernel void quantise_int8(__global const float *values, __global char *codes, 
     float8 scaled = vload8(block, values) * (127.0f / scale);
     vstore8(convert_char8_sat_rte(scaled), block, codes);
 }
+
+// llmperf: test-only

@@ -15,3 +15,5 @@ __kernel void binary_search(__global const float *table, __global const float *q
     }
     positions[q] = low;
 }
+
+// llmperf: test-only

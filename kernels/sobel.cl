@@ -16,3 +16,5 @@ __kernel void sobel(__global const uchar *grey, __global uchar *edges, const int
     const int gy = sw + 2 * south + se - nw - 2 * north - ne;
     edges[p] = convert_uchar_sat(sqrt((float)(gx * gx + gy * gy)));
 }
+
+// llmperf: test-only

@@ -30,3 +30,5 @@ void transpose_tiled(__global const float *src, __global float *dst, const int w
     if (out_x < height && out_y < width)
         dst[out_y * height + out_x] = tile[lx][ly];
 }
+
+// llmperf: tune TILE=4,8,16,32
