@@ -17,14 +17,16 @@ from llmperf.files import user_path
 VARIABLE = "LLMPERF_CACHE"
 MAX_BYTES = 1 << 30
 _LOCK_WAIT_S = 2.0
+_MAKERS: tuple[str, ...] = ("analysis/**/*.py", "analysis/**/*.h", "harness/microbenchmarks.*")
+_MAKERS += ("arguments.py", "core.py", "device_profile.py", "work.py")
 _OFF = ("", "0", "off", "false", "no", "none")
 
 
 @cache
 def _release() -> bytes:
-    """Changes with the package itself, so that no result of other code is ever read."""
+    """Changes with the code that makes the results, so that none of other code is ever read."""
     package = Path(__file__).parent
-    files = [*package.rglob("*.py"), *package.rglob("*.h"), *package.rglob("*.cl")]
+    files = [file for pattern in _MAKERS for file in package.glob(pattern)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).digest()
 
 

@@ -11,7 +11,7 @@ from llmperf.device_profile import Profile
 from llmperf.errors import ConfigError
 from llmperf.files import locked, user_path
 from llmperf.harness.bench import Bench
-from llmperf.harness.plan import FILE, Plan
+from llmperf.harness.plan import FILE, Plan, shard_of
 from llmperf.resources import bundled
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
     source = user_path(config.source) if config.source else bundled("kernels")
     sources = users_sources(source, include_dirs) if config.source or not config.generate else []
     sources += generated_sources(config.generate, config.seed)
+    sources = [own for own in sources if shard_of(own.file, config.shards) == config.shard]
     launches, model = config.launches, _estimator(config, bench)
     sampling = Sampling(
         launches.compute_units or model.hardware.compute_units,
@@ -52,6 +53,8 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
         config.args,
         launches.sizing == "simple",
         launches.per_kernel,
+        launches.local_sizes_per_kernel,
+        config.variants,
     )
     note(f"Planning launches for {counted(len(sources), 'file')}")
     with Progress("Planning", len(sources), "files", 0) as progress:
@@ -67,6 +70,7 @@ def _collect(config: Config, as_json: bool) -> None:
     out = Path(str(config.out))
     bench = Bench(config.device) if config.run else None
     plan = Plan.read(user_path(config.plan)) if config.plan else _plan(config, bench)
+    plan = plan.shard(config.shard, config.shards)
     if bench is not None:
         run_and_report(plan, bench, out, config.timing, as_json)
         return
@@ -92,10 +96,14 @@ if __name__ == "__main__":
             (
                 "source",
                 "generate",
+                "variants",
                 "defines",
                 "args",
                 "include_dirs",
                 "device",
+                "devices",
+                "shards",
+                "shard",
                 "plan",
                 "run",
                 "out",

@@ -39,6 +39,9 @@ class LaunchesConfig:
         "work-items a group",
         ("a list of sizes from 1 to 8192", lambda v: bool(v) and 1 <= min(v) <= max(v) <= 8192),
     )
+    local_sizes_per_kernel: int | None = _setting(
+        None, "each kernel draws so many of them, to save builds; null for all", _POSITIVE
+    )
     target_ms: float = _setting(
         10.0, "launches grow up to this time; kept under a display's watchdog", _between(0.001, 500)
     )
@@ -59,6 +62,10 @@ class TimingConfig:
     noise: float = _setting(0.02, "stop once the median is this certain", _between(0.0001, 1))
     budget_s: float = _setting(0.1, "or after sampling a launch this long", _between(0.001, 3600))
     timeout_s: float = _setting(10.0, "a run that takes longer has hung", _between(1, 86_400))
+    drift: float = _setting(
+        0.2, "a stretch is noisy if the reference kernel is this far off", _between(0.001, 1000)
+    )
+    repeats: int = _setting(2, "how often a noisy stretch may be timed again", _between(0, 100))
     retry: bool = _setting(False, "run again the launches that failed before")
     max_minutes: float | None = _setting(None, "stop, resumably, after this long", _POSITIVE)
 
@@ -100,12 +107,16 @@ class Config:
         None, "a .cl file or a folder; null for the bundled kernels, unless generating", _PATH
     )
     generate: int = _setting(0, "so many generated kernels, beside any source", _between(0, 10**6))
+    variants: int = _setting(0, "settings to try of each file's tunable macros", _between(0, 10**4))
     defines: dict[str, Any] = _setting({}, "macros, as defines.TILE=8")
     args: dict[str, Any] = _setting({}, "fix a scalar in each kernel that has it, as args.K=64")
     include_dirs: list[str] = _setting([], "folders of headers, beside each file's own")
     device: str | None = _setting(
         None, "OpenCL device: a number, a name, gpu or cpu; null for the first"
     )
+    devices: list[str] = _setting([], "several equal devices that share the work, as [0,1,2,3]")
+    shards: int = _setting(1, "split the files into so many parts", _between(1, 10**6))
+    shard: int = _setting(0, "and take this one, counted from 0", _between(0, 10**6))
     plan: str | None = _setting(None, "run this plan file instead of making one", _PATH)
     run: bool = _setting(True, "false only writes the plan")
     dataset: str = _setting("outputs/dataset", "a folder that collect wrote", _PATH)
@@ -140,3 +151,8 @@ def check(config: Config) -> None:
         rule = declared.metadata["rule"]
         if rule and value is not None and not rule[1](value):
             raise ConfigError(f"{key}={value} cannot work: it must be {rule[0]}.")
+    if config.shard >= config.shards:
+        raise ConfigError(
+            f"shard={config.shard} cannot work with shards={config.shards}: shards are counted "
+            "from 0, so raise shards or lower shard."
+        )

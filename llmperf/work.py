@@ -35,6 +35,9 @@ class Counts:
     tensor_flops: int = 0
     operations: dict[str, int] = field(default_factory=dict)  # by precision and kind: fp32_fma
     packed: dict[str, int] = field(default_factory=dict)  # those after a vector's first component
+    calls: dict[str, int] = field(default_factory=dict)  # of built-ins, for each component
+    accessed: dict[str, int] = field(default_factory=dict)  # accesses, by type: float32x4
+    branches: int = 0  # conditional ones, a loop's included
     unrolled_operations: int = 0  # those in loops that the compiler wrote out in full
     global_atomics: int = 0
     local_atomics: int = 0

@@ -20,6 +20,7 @@ from llmperf.arguments import Argument, Buffer, Parameter, buffer_bytes
 from llmperf.core import Launch, format_time
 from llmperf.corpus.budget import affordable, estimates_ns, thinned
 from llmperf.corpus.launches import arrange, band_groups, ladder_items
+from llmperf.corpus.marks import tunables, variants
 from llmperf.corpus.sources import Source
 from llmperf.errors import LaunchError, SourceError
 from llmperf.harness.outcome import Status
@@ -49,6 +50,8 @@ class Sampling:
     args: Mapping[str, Any] = field(default_factory=dict)  # by name, for each kernel that has it
     is_simple: bool = False  # size arguments as the LLMPerf paper's "simple" method does
     per_kernel: int | None = None  # the most launches
+    local_sizes_per_kernel: int | None = None
+    variants: int = 0  # of a source with tunables, beside the source as it stands
 
 
 def _fits_memory(kernel: Kernel, call: Call, memory_bytes: int) -> bool:
@@ -88,8 +91,10 @@ def _simply_sized(
 def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tuple[Trial, ...]:
     kernel = subject.kernel
     given, equal_sides = _fixed_arguments(kernel, sampling), needs_equal_sides(kernel.outline)
-    sole = sole_lsize(kernel)
-    shapes = [sole] if sole else [group_shape(n, kernel.dimensions) for n in sampling.local_sizes]
+    sole, sizes = sole_lsize(kernel), sampling.local_sizes
+    if (most := sampling.local_sizes_per_kernel) and most < len(sizes):
+        sizes = rng.sample(sizes, most)
+    shapes = [sole] if sole else [group_shape(n, kernel.dimensions) for n in sizes]
 
     def draw(*, groups: int = 0, items: int = 0) -> Call | None:
         """Prefers a launch that stays inside the kernel's own arrays, which is only an estimate."""
@@ -122,6 +127,22 @@ def plan_kernel(subject: Subject, sampling: Sampling, rng: random.Random) -> tup
 def _plan_source(
     source: Source, defines: Any, sampling: Sampling
 ) -> Iterator[tuple[Entry, Subject] | Refusal]:
+    planned: set[tuple[str, str]] = set()
+    yield from _plan_variant(source, defines, sampling, planned)
+    try:
+        space = tunables(source.text) if sampling.variants else {}
+    except SourceError as error:
+        yield Refusal(source.file, source.family, "", Status.UNREADABLE, str(error))
+        return
+    free = {name: values for name, values in space.items() if name not in defines}
+    for own in variants(free, sampling.variants, random.Random(f"{sampling.seed}/{source.file}")):
+        yield from _plan_variant(source, {**defines, **own}, sampling, planned)
+
+
+def _plan_variant(
+    source: Source, defines: Any, sampling: Sampling, planned: set[tuple[str, str]]
+) -> Iterator[tuple[Entry, Subject] | Refusal]:
+    """Leaves out the kernels in `planned`, whose code these macros do not change."""
     file, family, text, folders = source
     try:
         unit = parse(text, defines, folders, name=file) if "(" in text else None
@@ -135,6 +156,9 @@ def _plan_source(
         yield Refusal(file, family, "", Status.NO_KERNEL, reason)
         return
     for kernel in unit.kernels:
+        if (code := (kernel.name, kernel.excerpt)) in planned:
+            continue
+        planned.add(code)
         # Seeded by name, so that adding a file leaves the other files' launches as they were.
         rng = random.Random(f"{sampling.seed}/{file}/{kernel.name}")
         subject = Subject.of_opencl(unit.program, kernel)

@@ -26,6 +26,13 @@ def parts(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.parquet") if path.name[0] not in "._")
 
 
+def free_part(folder: Path) -> Path:
+    number = len(parts(folder))
+    while (path := folder / f"part-{number:05}.parquet").exists():
+        number += 1
+    return path
+
+
 def read_part(path: Path, columns: Sequence[str], required: Sequence[str] = ()) -> pa.Table:
     """Some columns of a part that has `required` too, and that no later release wrote."""
     try:
@@ -62,11 +69,38 @@ class Stored(NamedTuple):
     part: Path
 
 
-class Store:
-    """Adds rows to a folder. The caller holds the folder's lock."""
+class Appender:
+    """Adds rows to a folder of parts. The caller holds the folder's lock."""
+
+    def __init__(self, folder: Path, schema: pa.Schema = SCHEMA, flush_s: float = _FLUSH_S) -> None:
+        self.folder, self._schema, self._flush_s = folder, schema, flush_s
+        self._flushed_at = time.monotonic()
+        self._start_part()
+
+    def add(self, row: Row) -> None:
+        self._open_rows.append(row)
+        self._open_bytes += len(row.get("source", ""))
+        self._unsaved = True
+        if len(self._open_rows) >= _PART_ROWS or self._open_bytes >= _PART_SOURCE_BYTES:
+            self.flush()
+            self._start_part()
+        elif time.monotonic() - self._flushed_at >= self._flush_s:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unsaved:
+            write_part(self._open_part, pa.Table.from_pylist(self._open_rows, self._schema))
+        self._unsaved, self._flushed_at = False, time.monotonic()
+
+    def _start_part(self) -> None:
+        self._open_part, self._open_bytes, self._unsaved = free_part(self.folder), 0, False
+        self._open_rows: list[Row] = []
+
+
+class Store(Appender):
+    """Keeps one row for each id."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
         self.rows: dict[str, Stored] = {}
         infos: set[str] = set()
         for part in parts(folder):
@@ -76,33 +110,13 @@ class Store:
                 self.rows[row["id"]] = Stored(status, time_ns, part)
                 infos.add(row["device_info"])
         self.devices = [device_of(info) for info in sorted(infos)]
-        self._flushed_at = time.monotonic()
-        self._start_part()
+        super().__init__(folder)
 
     def add(self, row: Row) -> None:
         if row["id"] in self.rows:
             self._remove(row["id"])
-        self._open_rows.append(row)
-        self._open_bytes += len(row.get("source", ""))
-        self._unsaved = True
         self.rows[row["id"]] = Stored(Status(row["status"]), row.get("time_ns"), self._open_part)
-        if len(self._open_rows) >= _PART_ROWS or self._open_bytes >= _PART_SOURCE_BYTES:
-            self.flush()
-            self._start_part()
-        elif time.monotonic() - self._flushed_at >= _FLUSH_S:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._unsaved:
-            _write(self._open_part, pa.Table.from_pylist(self._open_rows, SCHEMA))
-        self._unsaved, self._flushed_at = False, time.monotonic()
-
-    def _start_part(self) -> None:
-        number = len(parts(self._folder))
-        while (path := self._folder / f"part-{number:05}.parquet").exists():
-            number += 1
-        self._open_part, self._open_bytes, self._unsaved = path, 0, False
-        self._open_rows: list[Row] = []
+        super().add(row)
 
     def set_aside(self, ids: Iterable[str]) -> int:
         """Move saved rows to a subfolder that readers of the data set skip. Returns how many."""
@@ -110,7 +124,7 @@ class Store:
         for row_id in set(ids):
             by_part.setdefault(self.rows.pop(row_id).part, set()).add(row_id)
         for part, own in by_part.items():
-            _take_out(part, own, self._folder / SUPERSEDED / f"{time.time_ns()}.parquet")
+            _take_out(part, own, self.folder / SUPERSEDED / f"{time.time_ns()}.parquet")
         return sum(map(len, by_part.values()))
 
     def _remove(self, row_id: str) -> None:
@@ -125,13 +139,13 @@ def _take_out(part: Path, ids: set[str], keep_in: Path | None) -> None:
     table = pq.read_table(part)
     is_taken = [found in ids for found in table["id"].to_pylist()]
     if keep_in:
-        _write(keep_in, table.filter(is_taken))
+        write_part(keep_in, table.filter(is_taken))
     if all(is_taken):
         part.unlink()
     else:
-        _write(part, table.filter([not taken for taken in is_taken]))
+        write_part(part, table.filter([not taken for taken in is_taken]))
 
 
-def _write(path: Path, table: pa.Table) -> None:
+def write_part(path: Path, table: pa.Table) -> None:
     with replacing(path) as scratch:
         pq.write_table(table, scratch, compression="zstd")

@@ -25,12 +25,14 @@ INSTALL_HINT = (
 )
 
 
-def _new_worker() -> Worker:
+def _new_worker(pinned: bool = True) -> Worker:
     # pyopencl's cache is pickled and takes a lock that a killed worker would leave behind.
     env = {"PYOPENCL_NO_CACHE": "1"}
     # Linux can leave two of PoCL's threads on one core for seconds, which doubles every time.
     # PoCL pins thread i to core i, so it may do so only where all the cores are ours.
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
+    if not pinned:
+        env["POCL_AFFINITY"] = "0"
+    elif hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
         env["POCL_AFFINITY"] = os.environ.get("POCL_AFFINITY", "1")
     return Worker("llmperf.harness.worker", env)
 
@@ -92,15 +94,15 @@ def _nvidia_load(device: Device) -> str:
 class Bench:
     """The first working device that answers to `query`: a number, a name, `gpu` or `cpu`."""
 
-    def __init__(self, query: str | int | None = None) -> None:
-        self._worker = _new_worker()
+    def __init__(self, query: str | int | None = None, *, pinned: bool = True) -> None:
+        self._worker = _new_worker(pinned)
         self._built: Target | None = None
         self.was_busy = False  # at the last look
         devices, faults = _list(self._worker), []
-        for self._index in _matching(devices, query):
-            self.device = devices[self._index]
+        for self.index in _matching(devices, query):
+            self.device = devices[self.index]
             self._rival = _nvidia_load(self.device)
-            if not (fault := _open(self._worker, self._index)):
+            if not (fault := _open(self._worker, self.index)):
                 return
             faults.append(f"{self.device.slug}: {fault}")
         self.close()
@@ -117,6 +119,16 @@ class Bench:
             return self._worker.call({"do": "query"}, _BUILD_TIMEOUT_S)
         except (WorkerDied, WorkerTimeout) as cause:
             raise DeviceError(f"{self.device.slug} does not answer ({cause}): try again.") from None
+
+    def reference_ns(self, rounds: int) -> float | None:
+        """The time of a fixed kernel; None if an earlier launch has spoilt the worker."""
+        self._revive()
+        with suppress(WorkerDied, WorkerTimeout):
+            reply = self._worker.call({"do": "reference", "rounds": rounds}, _BUILD_TIMEOUT_S)
+            if "time_ns" in reply:
+                return float(reply["time_ns"])
+        self.close()
+        return None
 
     def sign_of_rival(self) -> str:
         """What shows that something else is using the device; empty if nothing does."""
@@ -191,9 +203,9 @@ class Bench:
         for pause_s in (0.0, *_RECOVERY_PAUSES_S):
             time.sleep(pause_s)
             try:
-                same = [d.identity for d in _list(self._worker)][self._index : self._index + 1]
+                same = [d.identity for d in _list(self._worker)][self.index : self.index + 1]
                 is_there = same == [self.device.identity]
-                fault = _open(self._worker, self._index) if is_there else "it is no longer listed"
+                fault = _open(self._worker, self.index) if is_there else "it is no longer listed"
             except DeviceError:
                 fault = "no device is listed"
             if not fault:

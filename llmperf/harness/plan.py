@@ -26,6 +26,11 @@ def digest(record: Any) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def shard_of(file: str, shards: int) -> int:
+    """The same on every machine, whatever other files there are."""
+    return int(digest(file), 16) % shards
+
+
 @dataclass(frozen=True)
 class Target:
     """A kernel as the device's compiler and the harness need it."""
@@ -97,6 +102,11 @@ class Plan:
     entries: tuple[Entry, ...]
     refusals: tuple[Refusal, ...]
     target_ms: float  # launches grow until they would take longer than this
+
+    def shard(self, number: int, shards: int) -> "Plan":
+        entries = tuple(e for e in self.entries if shard_of(e.file, shards) == number)
+        refusals = tuple(r for r in self.refusals if shard_of(r.file, shards) == number)
+        return Plan(entries, refusals, self.target_ms)
 
     def write(self, path: Path) -> None:
         entries = [

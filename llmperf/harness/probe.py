@@ -17,10 +17,17 @@ __kernel void probe(__global uint *out, uint rounds) {
     for (uint i = 0; i < rounds; i++) x = (x ^ (x >> 7)) * 5u + 1u;
     out[get_global_id(0)] = x;
 }
+// Independent steps, which fill a core and so feel a rival that shares it.
+__kernel void reference(__global uint *out, uint rounds) {
+    uint a = get_global_id(0), b = 3 * a, c = 5 * a, d = 7 * a;
+    for (uint i = 0; i < rounds; i++) { a += b ^ i; b ^= c + i; c += d >> 1; d ^= a + 1; }
+    out[get_global_id(0)] = a + b + c + d;
+}
 """
 # Longer than the time slices in which a GPU or CPU is shared, so that a rival shows.
 _RUN_NS = 8e6
 _RUNS = 12
+_REFERENCE_RUNS = 7
 # An idle device repeats to a few percent, and gives this process nearly all its cores.
 _BUSY_SPREAD = 1.35
 _BUSY_CPU_SHARE = 0.72
@@ -29,7 +36,8 @@ _BUSY_CPU_SHARE = 0.72
 class Probe:
     def __init__(self, queue: Any) -> None:
         self._queue = queue
-        self._kernel = cl.Kernel(cl.Program(queue.context, _SOURCE).build(), "probe")
+        program = cl.Program(queue.context, _SOURCE).build()
+        self._kernels = {name: cl.Kernel(program, name) for name in ("probe", "reference")}
         self._results = np.zeros(queue.device.max_compute_units * 2048, np.uint32)
         self._out = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, self._results.nbytes)
         self._run(1)
@@ -38,10 +46,13 @@ class Probe:
         if not np.array_equal(self._results, (ids ^ (ids >> 7)) * 5 + 1):
             raise Failure(Status.CRASHED, "a test kernel gave wrong results")
 
-    def _run(self, rounds: int) -> int:
-        self._kernel.set_args(self._out, np.uint32(rounds))
-        gsize = self._results.shape
-        return event_ns(cl.enqueue_nd_range_kernel(self._queue, self._kernel, gsize, None))
+    def _run(self, rounds: int, name: str = "probe") -> int:
+        kernel, gsize = self._kernels[name], self._results.shape
+        kernel.set_args(self._out, np.uint32(rounds))
+        return event_ns(cl.enqueue_nd_range_kernel(self._queue, kernel, gsize, None))
+
+    def reference_ns(self, rounds: int) -> float:
+        return max(median(self._run(rounds, "reference") for _ in range(_REFERENCE_RUNS)), 1)
 
     def busy(self) -> str:
         """The sign that something else is using the device; empty if there is none."""

@@ -55,6 +55,8 @@ class _Server:
                     return query(self._queue.device)
                 case "busy":
                     return {"status": Status.OK, "reason": self._probe.busy()}
+                case "reference":
+                    return {"time_ns": self._probe.reference_ns(request["rounds"])}
                 case "build":
                     self._build(Target.from_json(request["target"]))
                 case "time":

@@ -15,6 +15,7 @@ from llmperf.analysis.facts.requests import Request
 from llmperf.analysis.ir.nodes import Instruction, Place
 from llmperf.work import Line
 
+_BY_KIND = ("operations", "instructions", "carried", "packed", "calls", "accessed")
 _REQUEST_COLUMNS = (
     *("global_requests", "global_sectors", "global_store_sectors", "global_lines"),
     *("local_requests", "local_passes", "bank_conflicts"),
@@ -76,7 +77,7 @@ class Ledger:
         self.requests = np.bincount(self._request_blocks, minlength=len(code.blocks)).astype(float)
 
     def _named(self, row: list[float]) -> dict[str, Any]:
-        counts: dict[str, Any] = {"operations": {}, "instructions": {}, "carried": {}, "packed": {}}
+        counts: dict[str, Any] = {name: {} for name in _BY_KIND}
         for (name, _, key), count in zip(self._columns, row, strict=True):
             if count >= 0.5:
                 (counts[name] if key else counts)[key or name] = round(count)

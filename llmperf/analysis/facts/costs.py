@@ -92,7 +92,7 @@ class Cost:
         """The same operations, in fewer instructions."""
         for counts in (self.items, self.warps):
             for name in (
-                name for name in counts if not name.startswith(("operations.", "packed."))
+                name for name in counts if not name.startswith(("operations.", "packed.", "calls."))
             ):
                 counts[name] = round(counts[name] * share)
 
@@ -137,6 +137,9 @@ def _access(cost: Cost, found: Instruction, request: Request) -> None:
     space, size, width = request
     if space == "register":
         return
+    value = found.args[1].type if found.op == "store" else found.type
+    length = f"x{value.length}" * (value.kind == "vector")
+    cost.items[f"accessed.{value.scalar.kind}{8 * value.scalar.size}{length}"] += 1
     if found.op == "atomic":
         cost.items[f"{'local' if space == 'local' else 'global'}_atomics"] += 1
         if space == "local" and found.type.kind == "float":  # a loop round a compare-and-swap
@@ -163,6 +166,7 @@ def _geometric(cost: Cost, name: str, type_: Type, prefix: str) -> None:
 def _call(cost: Cost, found: Instruction) -> None:
     name, type_, args = found.detail, found.type, found.args
     plain = name.removeprefix("fast_")
+    cost.items[f"calls.{name}"] += max(own.length for own in (type_, *(a.type for a in args)))
     worked_on = next(
         (t for t in (type_, *(a.type for a in args)) if t.scalar.kind == "float"), type_
     )
@@ -206,6 +210,7 @@ def _cost(found: Instruction, is_fused: bool, fast_math: bool) -> Cost:
     if op in ("br", "switch", "barrier"):
         cost.issue("control", op == "barrier" or len(found.args[:4]))
         cost.items["barriers"] += op == "barrier"
+        cost.items["branches"] += op != "barrier" and bool(found.args)
     elif op == "call":
         _call(cost, found)
     elif op in _CONVERSIONS:
