@@ -58,21 +58,42 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
     )
     note(f"Planning launches for {counted(len(sources), 'file')}")
     with Progress("Planning", len(sources), "files", 0) as progress:
-        return make_plan(sources, defines, sampling, model, progress.update)
+        plan = make_plan(sources, defines, sampling, model, progress.update)
+    names = {parameter.name for entry in plan.entries for parameter in entry.target.parameters}
+    # The kernel that has it may be in another shard.
+    if plan.entries and config.shards == 1 and (unknown := config.args.keys() - names):
+        raise ConfigError(f"No kernel has an argument '{min(unknown)}': check the name in args.")
+    return plan
+
+
+def _benches(config: Config) -> list[Bench]:
+    if config.devices and config.device is not None:
+        raise ConfigError("device and devices both choose where to run: give only one of them.")
+    benches = [Bench(query) for query in config.devices or [config.device]]
+    if len({bench.index for bench in benches}) < len(benches):
+        raise ConfigError("devices names a device twice: give numbers from `llmperf devices`.")
+    for bench in benches:
+        if bench.device.identity != benches[0].device.identity:
+            raise ConfigError(
+                f"devices names {benches[0].device} and {bench.device}, whose times are not "
+                "comparable: collect on each by itself."
+            )
+    return benches
 
 
 def _collect(config: Config, as_json: bool) -> None:
     from llmperf.cli.running import run_and_report
 
     own = config.source, config.generate, config.defines, config.args, config.include_dirs
-    if config.plan and any(own):
+    if config.plan and (any(own) or config.variants):
         raise ConfigError("A plan holds its own source: give plan or source, not both.")
-    out = Path(str(config.out))
-    bench = Bench(config.device) if config.run else None
-    plan = Plan.read(user_path(config.plan)) if config.plan else _plan(config, bench)
-    plan = plan.shard(config.shard, config.shards)
-    if bench is not None:
-        run_and_report(plan, bench, out, config.timing, as_json)
+    out, benches = Path(str(config.out)), _benches(config) if config.run else []
+    if config.plan:
+        plan = Plan.read(user_path(config.plan)).shard(config.shard, config.shards)
+    else:
+        plan = _plan(config, benches[0] if benches else None)
+    if benches:
+        run_and_report(plan, benches, out, config.timing, as_json, is_shard=config.shards > 1)
         return
     with locked(out):
         plan.write(out / FILE)
@@ -113,7 +134,8 @@ if __name__ == "__main__":
             ),
             (
                 "source=my_kernels out=my_data defines.TILE=8",
-                "generate=1500 launches.per_kernel=32 out=generated",
+                "experiment=corpus generate=2000 out=generated",
+                "--multirun shards=8 'shard=range(8)' hydra/launcher=submitit_slurm",
                 "experiment=gpu run=false out=for_gpu",
             ),
             default_out=Config.dataset,

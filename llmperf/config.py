@@ -75,6 +75,8 @@ class DataConfig:
     validation: float = _setting(0.15, "share of families that choose the model", _between(0, 0.45))
     test: float = _setting(0.15, "share of families that are only reported", _between(0, 0.45))
     split_seed: int = _setting(0, "which families those are")
+    max_families: int | None = _setting(None, "use only so many; null for all", _POSITIVE)
+    also_test: list[str] = _setting([], "further data sets, on which the model is only scored")
     device: str | None = _setting(None, "whose rows to use, if the data set has several devices'")
 
 
@@ -83,6 +85,8 @@ class ModelConfig:
     name: str = _setting("???", "hub name or folder of a causal language model", _PATH)
     revision: str | None = _setting(None, "its branch or commit on the hub; null for main")
     layers: int | None = _setting(None, "use only its first layers; null for all", _POSITIVE)
+    pretrained: bool = _setting(True, "false gives the base model random weights")
+    loop_trips: bool = _setting(True, "tell it the analysis's estimate of the loops' trips")
     max_source_tokens: int = _setting(768, "longer source is shortened", _between(16, 1 << 17))
     lora_rank: int = _setting(8, "rank of the adapter", _between(1, 1024))
     lora_alpha: float = _setting(16.0, "scale of the adapter", _POSITIVE)
@@ -91,6 +95,7 @@ class ModelConfig:
 @dataclass
 class TrainConfig:
     epochs: int = _setting(3, "passes over the training rows", _POSITIVE)
+    max_steps: int | None = _setting(None, "but no more optimizer steps than this", _POSITIVE)
     learning_rate: float = _setting(5e-4, "peak rate of AdamW", _between(1e-9, 1))
     launches_per_source: int = _setting(12, "launches that share one encoding", _between(1, 256))
     sources_per_step: int = _setting(2, "encodings in an optimizer step", _POSITIVE)
@@ -98,6 +103,7 @@ class TrainConfig:
         "auto", "bf16 where the hardware has it, if auto", _one_of("auto", "fp32", "bf16")
     )
     text_only: bool = _setting(False, "learn from the text alone, with no fast model")
+    adjust: bool = _setting(True, "fit each training kernel's own times more closely")
     cpu: bool = _setting(False, "train on the CPU even if there is a CUDA device")
 
 
@@ -119,7 +125,7 @@ class Config:
     shard: int = _setting(0, "and take this one, counted from 0", _between(0, 10**6))
     plan: str | None = _setting(None, "run this plan file instead of making one", _PATH)
     run: bool = _setting(True, "false only writes the plan")
-    dataset: str = _setting("outputs/dataset", "a folder that collect wrote", _PATH)
+    dataset: str = _setting("outputs/dataset", "a folder that collect wrote, or bundled", _PATH)
     checkpoint: str = _setting("outputs/model", "a folder that finetune wrote", _PATH)
     split: str = _setting(
         "test",

@@ -5,21 +5,17 @@ from pathlib import Path
 from llmperf.cli.console import emit
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
-from llmperf.errors import DataError
 from llmperf.files import user_path, write_json
 
 
 def _evaluate(config: Config, as_json: bool) -> None:
-    from llmperf.data.inventory import timed_devices
+    from llmperf.data.inventory import check_holds, files_of, locate_dataset
     from llmperf.model.card import Card
 
-    dataset, folder = user_path(config.dataset), user_path(config.checkpoint)
-    slugs, card = [device.slug for device in timed_devices(dataset)], Card.read(folder)
-    if card.device.slug not in slugs:
-        raise DataError(
-            f"The model predicts {card.device.slug}, and {dataset} holds times of "
-            f"{', '.join(slugs)}: use a data set of the model's device."
-        )
+    dataset, folder = locate_dataset(config.dataset), user_path(config.checkpoint)
+    files_of(dataset)  # the data set's absence is the one to mend first
+    card = Card.read(folder)
+    check_holds(dataset, card.device)
 
     from llmperf.model.base import enough_memory
     from llmperf.model.evaluation import evaluate, select

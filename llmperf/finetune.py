@@ -1,5 +1,6 @@
 """`python -m llmperf.finetune`: train a language model on a data set's times."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,62 +12,100 @@ from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.core import counted
 from llmperf.errors import ModelError
-from llmperf.files import locked, read_versioned, user_path, write_json, write_text
+from llmperf.files import locked, read_versioned, write_json, write_text
 
 if TYPE_CHECKING:
+    from llmperf.devices import Device
+    from llmperf.model.card import Card
+    from llmperf.model.network import Network
     from llmperf.model.run import Run
 
+# Of the validation rows, so many choose among the epochs.
+_CHOOSING_ROWS = 3000
 _SECTIONS = ("dataset", "out", "overwrite", "seed", "data", "model", "train")
 _METRICS, _METRICS_FORMAT = "metrics.json", "llmperf-metrics"
 
 
-def _train(job: "Run", out: Path) -> dict[str, Any]:
-    from llmperf.model import checkpoint
-    from llmperf.model.evaluation import evaluate
-    from llmperf.model.run import save
-    from llmperf.report.plots import plot_loss, plot_predictions
+def _further_sets(config: Config, device: "Device") -> dict[str, Path]:
+    from llmperf.data.inventory import check_holds, locate_dataset
 
-    network, trainer = job.start(out)
-    state = trainer.state
+    folders = {name: locate_dataset(name) for name in config.data.also_test}
+    for folder in folders.values():
+        check_holds(folder, device)
+    return folders
+
+
+def _score(job: "Run", network: "Network", card: "Card", out: Path) -> dict[str, Any]:
+    from llmperf.model.evaluation import evaluate
+    from llmperf.report.plots import plot_predictions
+
+    parts = [part for part in ("validation", "test") if job.parts[part]] or ["train"]
+    results = {part: evaluate(network, card, job.parts[part], part) for part in parts}
+    plot_predictions(results[parts[-1]], out / "predicted_vs_measured.png")
+    return {part: result.metrics for part, result in results.items()}
+
+
+def _score_further(job: "Run", out: Path) -> dict[str, Any]:
+    from llmperf.model.card import Card
+    from llmperf.model.evaluation import evaluate, select
+    from llmperf.model.loading import load_examples
+    from llmperf.model.weights import read_network
+
+    card, metrics = Card.read(out), {}
+    network = read_network(out, card)
+    for name, folder in _further_sets(job.config, job.device).items():
+        note(f"Scoring {name}")
+        examples = load_examples(folder, job.device, with_work=bool(card.counted))
+        metrics[name] = evaluate(network, card, select(examples, card, "test"), "test").metrics
+    return metrics
+
+
+def _train(job: "Run", accelerator: Any, out: Path) -> None:
+    from llmperf.model import checkpoint
+    from llmperf.model.describing import describe
+    from llmperf.model.run import save
+    from llmperf.report.plots import plot_loss
+
+    network, trainer = job.start(out, accelerator)
+    state, processes = trainer.state, accelerator.num_processes
     resumed = f", from step {state.step}" if state.step else ""
-    note(f"Training {job.config.model.name} on {network.lm.device}{resumed}")
+    shared = f", in {processes} processes" * (processes > 1)
+    note(f"Training {job.config.model.name} on {network.lm.device}{shared}{resumed}")
+    if processes > job.config.train.sources_per_step:
+        note(f"warning: some processes are idle: set train.sources_per_step={processes} or more.")
     if not network.shares_encoding:
         note("warning: this model cannot share a source's encoding among launches, and is slow.")
     with Progress("Training", trainer.steps, "steps", state.step) as progress:
-        validation = job.parts["validation"]
+        validation = list(job.parts["validation"].without_work().sample(_CHOOSING_ROWS))
         for epoch in trainer.run(validation, out / checkpoint.FILE, job.id, progress.update):
             if validation:
                 progress.write(f"Epoch {epoch}: validation loss {state.validation[-1][1]:.3f}")
+    if not accelerator.is_main_process:
+        return
 
     note("Scoring")
-    card = job.describe(network)
-    parts = [part for part in ("validation", "test") if job.parts[part]] or ["train"]
-    results = {part: evaluate(network, card, job.parts[part], part) for part in parts}
-    metrics: dict[str, Any] = {"format": _METRICS_FORMAT, "version": 1}
-    metrics |= {part: result.metrics for part, result in results.items()}
+    card = describe(network, job.fast, job.parts, job.config, job.device, job.id)
+    metrics = {"format": _METRICS_FORMAT, "version": 1, **_score(job, network, card, out)}
     metrics |= {"best_step": state.best_step, "validation_loss": state.validation}
     metrics |= {"training_loss": state.losses}
     write_json(out / _METRICS, metrics)
     resolved = {key: value for key, value in asdict(job.config).items() if key in _SECTIONS}
     write_text(out / "config.yaml", yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
     plot_loss(state.losses, state.validation, state.best_step, out / "loss.png")
-    plot_predictions(results[parts[-1]], out / "predicted_vs_measured.png")
     save(network, card, out)
-    return metrics
 
 
-def _finetune(config: Config, as_json: bool) -> None:
-    from llmperf.data.inventory import choose_device, timed_devices
+def _prepare(config: Config) -> "Run":
+    from llmperf.data.inventory import choose_device, locate_dataset, timed_devices
 
-    dataset, out = user_path(config.dataset), Path(str(config.out))
+    dataset = locate_dataset(config.dataset)
     devices = timed_devices(dataset)
     device = choose_device(devices, config.data.device)
     if len(setups := {str(d) for d in devices if d.slug == device.slug}) > 1:
         note(f"warning: the rows mix times that may not be comparable: {'; '.join(sorted(setups))}")
+    _further_sets(config, device)
 
-    from llmperf.model.base import enough_memory
     from llmperf.model.run import Run
-    from llmperf.report.tables import scores_table
 
     note(
         "Reading the rows"
@@ -75,17 +114,27 @@ def _finetune(config: Config, as_json: bool) -> None:
     )
     job = Run.prepare(config, dataset, device)
     for part, rows in job.parts.items():
-        note(
-            f"{part}: {counted(len({row.family for row in rows}), 'family')}, {len(rows)} launches"
-        )
-    if problems := [row.problem for rows in job.parts.values() for row in rows if row.problem]:
-        missed = counted(len(problems), "row")
-        note(f"warning: {missed} could not be analysed. The first reason: {problems[0]}")
+        note(f"{part}: {counted(len(rows.families), 'family')}, {len(rows)} launches")
+    problems = (e.problem for rows in job.parts.values() for e in rows.without_work() if e.problem)
+    if first := next(problems, ""):
+        missed = counted(1 + sum(1 for _ in problems), "row")
+        note(f"warning: {missed} could not be analysed. The first reason: {first}")
     if not job.fast and not config.train.text_only:
         note("warning: no training row could be analysed, so the model learns from the text alone.")
     if not job.parts["validation"]:
         note("warning: no family is held out, so nothing shows how the model does on new kernels.")
-    with locked(out):
+    return job
+
+
+def _finetune(config: Config, as_json: bool) -> None:
+    job, out = _prepare(config), Path(str(config.out))
+
+    from llmperf.model.base import enough_memory
+    from llmperf.model.training import make_accelerator
+    from llmperf.report.tables import scores_table, sets_table
+
+    accelerator = make_accelerator(config.train)
+    with locked(out) if accelerator.is_main_process else nullcontext(), enough_memory():
         if (begun := job.as_begun_in(out)) is not job:
             note(
                 f"{out} holds this run without a fast model, so it stays text-only: add "
@@ -94,10 +143,14 @@ def _finetune(config: Config, as_json: bool) -> None:
             job = begun
         if job.is_done(out):
             note(f"{out} already holds this very run.")
-            metrics = read_versioned(out / _METRICS, _METRICS_FORMAT, 1, ModelError)
         else:
-            with enough_memory():
-                metrics = _train(job, out)
+            _train(job, accelerator, out)
+        if not accelerator.is_main_process:
+            return
+        metrics = read_versioned(out / _METRICS, _METRICS_FORMAT, 1, ModelError)
+        further = {"also_test": _score_further(job, out)} if config.data.also_test else {}
+        if further:
+            write_json(out / _METRICS, metrics | further)
     scored = {part: metrics[part] for part in job.parts if part in metrics}
     table = scores_table(next(iter(scored.values())))
     if "validation" in scored:
@@ -105,7 +158,9 @@ def _finetune(config: Config, as_json: bool) -> None:
             "\nThese families also chose the model, so the figures flatter it: `python -m "
             "llmperf.evaluate` scores unseen ones."
         )
-    emit({"model": str(out), **scored}, f"{table}\nThe model is in {out}", as_json)
+    if further:
+        table += f"\n\nUnseen families of the further sets:\n{sets_table(further['also_test'])}"
+    emit({"model": str(out), **scored, **further}, f"{table}\nThe model is in {out}", as_json)
 
 
 if __name__ == "__main__":

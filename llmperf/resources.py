@@ -1,4 +1,4 @@
-"""Where the bundled `conf/` and `kernels/` lie."""
+"""Where the bundled `conf/`, `datasets/` and `kernels/` lie."""
 
 from pathlib import Path
 

@@ -25,7 +25,8 @@ from llmperf.model.examples import Example, fit_regression, log_times, numbers
 from llmperf.model.network import Network
 from llmperf.model.prompt import text_prompt
 from llmperf.model.regression import Regression
-from llmperf.model.training import Trainer, make_accelerator, schedule
+from llmperf.model.spool import Spool
+from llmperf.model.training import Schedule, Trainer, make_accelerator
 from llmperf.model.weights import weight_dtype
 
 SIZES = {"vocab_size": 256, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -67,14 +68,14 @@ def check(config: transformers.PretrainedConfig, on_cpu: bool) -> bool:
     prompts, targets = [example.prompt for example in examples], log_times(examples)
     regression = fit_regression(examples)
     settings = TrainConfig(epochs=40, learning_rate=5e-3, cpu=on_cpu)
-    accelerator = make_accelerator(settings)
+    accelerator, spool = make_accelerator(settings), Spool()
+    spool.add((example, False) for example in examples)
+    schedule = Schedule(spool.sorted({e.family: e.family for e in examples}), settings, 0)
     with tempfile.TemporaryDirectory() as folder:
         torch.manual_seed(0)
         save_base(config, folder)
         network = network_on(accelerator.device, folder, regression)
-        trainer = Trainer(
-            network, accelerator, schedule(examples, settings, 0), settings.learning_rate
-        )
+        trainer = Trainer(network, accelerator, schedule, settings.learning_rate)
         list(trainer.run([], Path(folder) / checkpoint.FILE, "check", lambda: None))
         trainer.resume(Path(folder) / checkpoint.FILE)
         reference = network_on(torch.device("cpu"), folder, regression)

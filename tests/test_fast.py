@@ -14,7 +14,8 @@ from llmperf import LlmperfError, analyze, predict
 from llmperf.data.inventory import timed_devices
 from llmperf.device_profile import FILE, Profile
 from llmperf.gpus import find_gpu
-from llmperf.model.fast import FastModel, Row, fit_fast
+from llmperf.model.fast import FastModel
+from llmperf.model.fitting import Row, fit_fast
 from llmperf.physics.hardware import hardware_of, loads_of
 from llmperf.physics.model import Physics
 from llmperf.physics.occupancy import occupancy
@@ -137,7 +138,8 @@ def test_fitting_finds_planted_constants_and_keeps_folds_apart():
             (true.fixed_ns + true.estimate(loads).busy_ns) * slowed.get(family, 1)
         ),
     )
-    model, out_of_fold = fit_fast(gpu, Physics(2000.0, {}), rows)
+    fit = fit_fast(gpu, Physics(2000.0, {}), rows)
+    model, out_of_fold = fit.model, [fit.without(row.family).time(row.work) for row in rows]
     for row, apart in zip(rows, out_of_fold, strict=True):
         expected = row.time_ns / slowed.get(row.family, 1)
         assert np.exp(model.time(row.work).log_ns) == pytest.approx(expected, 0.25)
@@ -156,7 +158,8 @@ def test_the_residual_learns_what_the_physics_leaves_out():
         Row(family, work, true.estimate(loads_of(work, gpu)).busy_ns * (work.lsize[0] / 360) ** 0.5)
         for family, work in works
     ]
-    _, out_of_fold = fit_fast(gpu, true, rows)
+    fit = fit_fast(gpu, true, rows)
+    out_of_fold = [fit.without(row.family).time(row.work) for row in rows]
     times = np.log([row.time_ns for row in rows])
     physical = np.abs(np.log([own.physical_ns for own in out_of_fold]) - times).mean()
     assert np.abs([own.log_ns for own in out_of_fold] - times).mean() < 0.7 * physical

@@ -12,8 +12,14 @@ from typing import Any
 from llmperf.errors import LlmperfError
 
 
+def _is_first_process() -> bool:
+    """Of those that `accelerate launch` starts."""
+    return os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ
+
+
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    if _is_first_process() or text.startswith("error"):
+        print(text, file=sys.stderr, flush=True)
 
 
 def emit(record: Any, text: str, as_json: bool) -> None:
@@ -47,7 +53,7 @@ class Progress:
         self._done = self._first = done
         self._began = self._shown = time.monotonic()
         self._bar: Any = None
-        if sys.stderr.isatty() and done < total:
+        if sys.stderr.isatty() and done < total and _is_first_process():
             try:
                 from tqdm import tqdm
             except ImportError:

@@ -1,10 +1,12 @@
 """Run a command under Hydra, with its settings checked before any work starts."""
 
+import importlib.util
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +22,14 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from llmperf.cli.console import friendly_errors
+from llmperf.cli.console import friendly_errors, note
 from llmperf.cli.overrides import GROUPS, has_own_presets, presets, rewrite
 from llmperf.config import Config, check, settings
-from llmperf.errors import ConfigError
+from llmperf.errors import ConfigError, first_line
 from llmperf.files import user_path
 from llmperf.resources import bundled
+
+_LOGS = "outputs/.multirun/.submitit, unless hydra.sweep.dir is set"
 
 
 @dataclass(frozen=True)
@@ -91,11 +95,8 @@ def _check_sweep() -> None:
             _compose(overrides)
 
 
-def _job_folder(out: str) -> str:
-    """In a sweep each job writes to a subfolder named after the values that vary."""
-    keys = {
-        override.key_or_group for override in _parsed_overrides() if override.is_sweep_override()
-    }
+def _job_folder(out: str, keys: Collection[str]) -> str:
+    """In a sweep each job writes to a subfolder named after the values of the `keys` that vary."""
     own = (override.lstrip("+") for override in HydraConfig.get().overrides.task)
     swept = [override for override in own if override.partition("=")[0] in keys]
     if not swept or "out" in keys:
@@ -111,29 +112,54 @@ def _explain(error: BaseException) -> str:
     return ": ".join(list(dict.fromkeys(wanted))[:3]).rstrip(".")
 
 
+def _check_launcher(launcher: str, argv: Sequence[str]) -> None:
+    if not {"-m", "--multirun"} & set(argv):
+        raise ConfigError(f"{launcher} starts only a sweep's jobs: add --multirun.")
+    if not importlib.util.find_spec("submitit"):
+        raise ConfigError(f"{launcher} needs Hydra's submitit plugin: install the extra [slurm].")
+
+
+@contextmanager
+def _launching() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as cause:  # submitit's own: no Slurm here, or a job that was killed
+        raise ConfigError(
+            f"The launcher failed ({first_line(cause)}): see the logs in {_LOGS}, then run the "
+            "same command to go on."
+        ) from None
+    note(f"All jobs have ended. Their output is in {_LOGS}")
+
+
 def run(command: Command) -> None:
     ConfigStore.instance().store("schema", Config)
     argv = [arg for arg in sys.argv[1:] if arg != "--json"]
     as_json = len(argv) < len(sys.argv) - 1
 
-    def job(composed: Any) -> None:
-        with friendly_errors(command.on_interrupt):  # before Hydra adds words of its own
-            work(_typed(composed))
+    swept: list[str] = []  # found here, since a launcher's job has a command line of its own
+    launcher = next((arg for arg in argv if re.match(r"hydra/launcher=submitit", arg)), None)
 
-    def work(config: Config) -> None:
-        out = config.out or command.default_out
-        config.out = out and _job_folder(str(user_path(out)))
-        command.work(config, as_json)
+    def job(composed: Any) -> None:
+        # Before Hydra adds words of its own. A launcher sends the error back as it is.
+        with nullcontext() if launcher else friendly_errors(command.on_interrupt):
+            config = _typed(composed)
+            out = config.out or command.default_out
+            config.out = out and _job_folder(str(user_path(out)), swept)
+            command.work(config, as_json)
 
     with friendly_errors(command.on_interrupt):
         if {"-h", "--help"} & set(argv):
             print(_help(command))
             return
+        if launcher:
+            _check_launcher(launcher, argv)
         sys.argv[1:] = rewrite(argv, command.sections, command.name)
         os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not as tracebacks
         try:
             _check_sweep()
-            hydra.main(str(bundled("conf")), "config", version_base="1.3")(job)()
+            swept += (own.key_or_group for own in _parsed_overrides() if own.is_sweep_override())
+            with _launching() if launcher else nullcontext():
+                hydra.main(str(bundled("conf")), "config", version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise ConfigError(
                 f"{_explain(error)}. See `python -m llmperf.{command.name} --help`."

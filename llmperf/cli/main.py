@@ -121,15 +121,29 @@ def _run(options: argparse.Namespace) -> None:
     timing = TimingConfig(
         timeout_s=options.timeout_s, retry=options.retry, max_minutes=options.max_minutes
     )
-    check(Config(timing=timing))
-    plan = Plan.read(options.plan)
-    run_and_report(plan, Bench(options.device), options.out, timing, options.json)
+    check(Config(timing=timing, shard=options.shard, shards=options.shards))
+    plan = Plan.read(options.plan).shard(options.shard, options.shards)
+    benches, is_shard = [Bench(options.device)], options.shards > 1
+    run_and_report(plan, benches, options.out, timing, options.json, is_shard=is_shard)
 
 
 def _import(options: argparse.Namespace) -> None:
     from llmperf.cli.importing import import_and_report
 
     import_and_report(options.table, options.out, options.device, options.sources, options.json)
+
+
+def _merge(options: argparse.Namespace) -> None:
+    from llmperf.core import counted
+    from llmperf.data.merging import merge, shards_in
+    from llmperf.files import locked
+
+    shards, out = shards_in(options.folder, options.out), options.out
+    with locked(out):
+        counts = merge(shards, out)
+    text = f"Added {counted(counts['added'], 'row')} of {counted(len(shards), 'data set')} to {out}"
+    record = {"dataset": str(out), "merged": list(map(str, shards)), **counts}
+    emit(record, f"{text}, which now has {counts['rows']}.", options.json)
 
 
 def _add_launch(parser: argparse.ArgumentParser) -> None:
@@ -179,10 +193,15 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("plan", type=Path, help="a plan that `collect run=false` wrote")
     run.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
     run.add_argument("--max-minutes", type=float, help="stop, resumably, after this long")
+    run.add_argument("--shards", type=int, default=1, metavar="N", help="split the plan's files")
+    run.add_argument("--shard", type=int, default=0, metavar="I", help="take this part, from 0")
     run.add_argument("--retry", action="store_true", help="run failed launches again")
     run.add_argument("--timeout-s", type=float, default=10.0, help="a longer run has hung")
     for own in (measure, run):
         own.add_argument("-d", "--device", help="a number or name from `llmperf devices`")
+    add = command("merge", _merge, "join data sets of one device, such as shards").add_argument
+    add("folder", type=Path, nargs="+", help="a data set, or a folder of them")
+    add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set to add them to")
     add = command("import", _import, "make a data set of others' timing tables").add_argument
     add("table", type=Path, nargs="+", help="the LLMPerf paper's data, cldrive's CSV, or a folder")
     add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")

@@ -19,6 +19,7 @@ _TEXT_KEYS = (
     "data.device",
     "model.name",
 )
+_TEXT_LISTS = ("include_dirs", "devices", "data.also_test")
 _OVERRIDE = re.compile(r"([+~]*)([\w./]+)=(.*)", re.DOTALL)
 
 
@@ -91,7 +92,7 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
         if (
             not is_sweep
             and re.fullmatch(r"[\w.+-]+(,[\w.+-]+)+", value)
-            and key not in (*_TEXT_KEYS, "include_dirs")
+            and key not in (*_TEXT_KEYS, *_TEXT_LISTS)
         ):
             raise ConfigError(
                 f"{arg} has several values: add --multirun to try each, or write [{value}]."
@@ -102,7 +103,7 @@ def rewrite(argv: Sequence[str], sections: Sequence[str], command: str) -> list[
             value = _quoted(value, is_sweep)
         elif key == "launches.local_sizes" and value.isdigit():
             value = f"[{value}]"
-        elif key == "include_dirs" and not re.search("['\"]", value):
+        elif key in _TEXT_LISTS and not re.search("['\"]", value):
             value = f"[{_quoted(value.strip('[]'), True) if value.strip('[]') else ''}]"
         overrides.append(f"{prefix}{key}={value}")
     return overrides + flags

@@ -1,5 +1,6 @@
 """Run a plan and tell how it went. Shared by `collect` and `llmperf run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,15 @@ def _describe(summary: dict[str, Any]) -> str:
 
 
 def run_and_report(
-    plan: Plan, bench: Bench, out: Path, timing: TimingConfig, as_json: bool
+    plan: Plan,
+    benches: Sequence[Bench],
+    out: Path,
+    timing: TimingConfig,
+    as_json: bool,
+    *,
+    is_shard: bool = False,
 ) -> None:
+    bench = benches[0]
     with locked(out):
         store = Store(out)
         check_device(store, bench.device, out)
@@ -69,8 +77,8 @@ def run_and_report(
             f"{total} launches of {counted(len(plan.entries), 'kernel')} on {bench.device}{resumed}"
         )
         with Progress("Timing", total, "launches", total - left) as progress:
-            warnings = run_plan(plan, bench, store, timing, progress)
+            warnings = run_plan(plan, benches, store, timing, progress)
         summary = {**summarize(plan, out), "device": bench.device.slug, "warnings": warnings}
     emit(summary, _describe(summary), as_json)
-    if not summary["kernels_timed"] and not summary["remaining"]:
+    if not (summary["kernels_timed"] or summary["remaining"] or is_shard):
         raise DataError("No launch could be timed: mend the failures above, then collect again.")

@@ -1,4 +1,4 @@
-"""What a source's comments tell llmperf: `// llmperf: tune TILE=8,16` and `// llmperf: test-only`."""
+"""What a source's comments say: `// llmperf: tune TILE=8,16` and `// llmperf: test-only`."""
 
 import math
 import random

@@ -216,9 +216,6 @@ def make_plan(
         for _ in batch:
             on_file()
     entries = tuple(part for part in parts if isinstance(part, Entry))
-    names = {parameter.name for entry in entries for parameter in entry.target.parameters}
-    if entries and (unknown := sampling.args.keys() - names):
-        raise LaunchError(f"No kernel has an argument '{min(unknown)}': check the name in args.")
     return Plan(
         entries,
         tuple(part for part in parts if isinstance(part, Refusal)),

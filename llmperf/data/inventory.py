@@ -4,15 +4,25 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from llmperf.data.store import device_of, parts, read_part
+from llmperf.data.store import device_of, parts, stream_part
 from llmperf.devices import Device
 from llmperf.errors import DataError
+from llmperf.files import user_path
 from llmperf.harness.outcome import Status
+from llmperf.resources import bundled
 
 # Those that training reads.
 COLUMNS = ["family", "kernel", "source", "defines", "build_options", "gsize", "lsize", "args"]
 COLUMNS += ["time_ns", "status", "device_info"]
-_COLLECT = "make one with `python -m llmperf.collect`, or set dataset to its folder."
+_COLLECT = (
+    "make one with `python -m llmperf.collect`, or set dataset to its folder. dataset=bundled "
+    "needs no device."
+)
+
+
+def locate_dataset(name: str) -> Path:
+    path = user_path(name)
+    return bundled("datasets") / "cpu" if name == "bundled" and not path.exists() else path
 
 
 def files_of(dataset: Path) -> list[Path]:
@@ -28,7 +38,7 @@ def timed_devices(dataset: Path) -> list[Device]:
     outcomes: Counter[str] = Counter()
     infos = set()
     for file in files_of(dataset):
-        for row in read_part(file, ["status", "device_info"], COLUMNS).to_pylist():
+        for row in stream_part(file, ["status", "device_info"], COLUMNS):
             outcomes[row["status"]] += 1
             if row["status"] == Status.OK:
                 infos.add(row["device_info"])
@@ -39,6 +49,14 @@ def timed_devices(dataset: Path) -> list[Device]:
             "run `python -m llmperf.collect` again."
         )
     return [device_of(info) for info in sorted(infos)]
+
+
+def check_holds(dataset: Path, device: Device) -> None:
+    if device.slug not in (slugs := [own.slug for own in timed_devices(dataset)]):
+        raise DataError(
+            f"The model predicts {device.slug}, and {dataset} holds times of "
+            f"{', '.join(slugs)}: use a data set of the model's device."
+        )
 
 
 def choose_device(devices: Sequence[Device], query: str | None) -> Device:

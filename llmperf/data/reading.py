@@ -1,34 +1,20 @@
-"""The timed rows of a data set, for one device."""
+"""The timed rows of a data set, for one device, a few at a time."""
 
-import logging
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-import datasets
 from llmperf.data.inventory import COLUMNS, files_of
 from llmperf.data.rows import Row
-from llmperf.data.store import device_of, read_part
+from llmperf.data.store import device_of, stream_part
 from llmperf.devices import Device
-from llmperf.errors import DataError, first_line
 from llmperf.harness.outcome import Status
 
 
-def timed_rows(dataset: Path, device: Device) -> Iterator[Row]:
-    datasets.disable_progress_bars()
-    datasets.logging.set_verbosity(logging.CRITICAL)
+def timed_rows(dataset: Path, device: Device, columns: Sequence[str] = COLUMNS) -> Iterator[Row]:
     described = cache(device_of)
+    wanted = list(dict.fromkeys([*columns, "status", "device_info"]))
     for file in files_of(dataset):
-        if not len(read_part(file, ["status"])):
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            # By a plain name, since `datasets` reads brackets and stars in a path as a pattern.
-            (link := Path(folder) / "part.parquet").symlink_to(file.resolve())
-            try:
-                rows = datasets.Dataset.from_parquet(str(link), cache_dir=folder, columns=COLUMNS)
-            except (OSError, ValueError, datasets.exceptions.DatasetsError) as cause:
-                raise DataError(f"Cannot read {file} ({first_line(cause)}): restore it.") from None
-            for row in rows:
-                if row["status"] == Status.OK and described(row["device_info"]).slug == device.slug:
-                    yield row
+        for row in stream_part(file, wanted):
+            if row["status"] == Status.OK and described(row["device_info"]).slug == device.slug:
+                yield row

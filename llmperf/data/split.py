@@ -1,7 +1,7 @@
 """Split by family, so that no figure rests on a kernel that training saw."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def merge_families(members: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -21,16 +21,29 @@ def merge_families(members: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {family: find(family) for family in list(leader)}
 
 
+def shuffled(families: Iterable[str], seed: int | str) -> list[str]:
+    """Two families come in the same order whatever others there are."""
+    return sorted(set(families), key=lambda f: hashlib.sha256(f"{seed}/{f}".encode()).digest())
+
+
 def split_families(
-    families: Iterable[str], validation: float, test: float, seed: int
+    families: Iterable[str],
+    validation: float,
+    test: float,
+    seed: int,
+    test_only: Collection[str] = (),
 ) -> dict[str, str]:
-    """Each family's part. Training gets at least one, then validation, then test."""
-    order = sorted(set(families), key=lambda f: hashlib.sha256(f"{seed}/{f}".encode()).digest())
+    """Each family's part. Training gets at least one, then validation, then test.
 
-    def count(share: float, available: int) -> int:
-        return max(0, min(max(round(share * len(order)), share > 0), available))
+    `test_only` families count towards the test share, and are trained on only if there is no other.
+    """
+    everything = shuffled(families, seed)
+    order = [family for family in everything if family not in test_only] or everything
 
-    validating = count(validation, len(order) - 1)
-    testing = count(test, len(order) - 1 - validating)
+    def count(share: float, given: int, available: int) -> int:
+        return max(0, min(max(round(share * len(everything)), share > 0) - given, available))
+
+    validating = count(validation, 0, len(order) - 1)
+    testing = count(test, len(everything) - len(order), len(order) - 1 - validating)
     names = ["test"] * testing + ["validation"] * validating + ["train"] * len(order)
-    return dict(zip(order, names, strict=False))
+    return dict.fromkeys(everything, "test") | dict(zip(order, names, strict=False))

@@ -1,8 +1,9 @@
 """A data set's folder of Parquet parts, which is whole and free of doubles at every moment."""
 
 import json
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from llmperf.harness.outcome import Status
 _PART_ROWS = 2000
 _PART_SOURCE_BYTES = 32 << 20
 _FLUSH_S = 1.0
+_BATCH_ROWS = 512
+_STATUSES = frozenset(Status)
 SUPERSEDED = ".superseded"
 
 
@@ -33,27 +36,34 @@ def free_part(folder: Path) -> Path:
     return path
 
 
-def read_part(path: Path, columns: Sequence[str], required: Sequence[str] = ()) -> pa.Table:
+def batches_of(
+    path: Path, columns: Sequence[str], required: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
     """Some columns of a part that has `required` too, and that no later release wrote."""
     try:
-        file = pq.ParquetFile(path)
-        if missing := {*columns, *required, "format_version"} - set(file.schema_arrow.names):
-            raise DataError(
-                f"{path} is not part of an llmperf data set (it has no column "
-                f"'{min(missing)}'): move it out of the folder."
-            )
-        table = file.read([*columns, "format_version"])
-        newest = max(table["format_version"].drop_null().to_pylist(), default=VERSION)
+        with pq.ParquetFile(path, buffer_size=1 << 20) as file:
+            if missing := {*columns, *required, "format_version"} - set(file.schema_arrow.names):
+                raise DataError(
+                    f"{path} is not part of an llmperf data set (it has no column "
+                    f"'{min(missing)}'): move it out of the folder."
+                )
+            wanted = list(dict.fromkeys([*columns, "format_version"]))
+            for batch in file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
+                newest = max(batch["format_version"].drop_null().to_pylist(), default=VERSION)
+                if newest > VERSION:
+                    raise DataError(
+                        f"{path} has format version {newest} and this release reads up to "
+                        f"{VERSION}: upgrade llmperf."
+                    )
+                yield batch.select(list(columns))
     except (pa.ArrowException, OSError) as cause:
         raise DataError(
             f"Cannot read {path} ({first_line(cause)}): restore it, or remove it and collect again."
         ) from None
-    if newest > VERSION:
-        raise DataError(
-            f"{path} has format version {newest} and this release reads up to {VERSION}: "
-            "upgrade llmperf."
-        )
-    return table.select(list(columns))
+
+
+def stream_part(path: Path, columns: Sequence[str], required: Sequence[str] = ()) -> Iterator[Row]:
+    return (row for batch in batches_of(path, columns, required) for row in batch.to_pylist())
 
 
 def device_of(device_info: str) -> Device:
@@ -63,6 +73,11 @@ def device_of(device_info: str) -> Device:
         raise DataError("The data set's device_info column is damaged: collect again.") from None
 
 
+def _status(stored: str) -> Status:
+    """Users may mark rows with a status of their own."""
+    return Status(stored) if stored in _STATUSES else Status.SKIPPED
+
+
 class Stored(NamedTuple):
     status: Status
     time_ns: float | None
@@ -70,27 +85,29 @@ class Stored(NamedTuple):
 
 
 class Appender:
-    """Adds rows to a folder of parts. The caller holds the folder's lock."""
+    """Adds rows to a folder of parts, from any thread. The caller holds the folder's lock."""
 
     def __init__(self, folder: Path, schema: pa.Schema = SCHEMA, flush_s: float = _FLUSH_S) -> None:
         self.folder, self._schema, self._flush_s = folder, schema, flush_s
-        self._flushed_at = time.monotonic()
+        self._flushed_at, self._lock = time.monotonic(), threading.RLock()
         self._start_part()
 
     def add(self, row: Row) -> None:
-        self._open_rows.append(row)
-        self._open_bytes += len(row.get("source", ""))
-        self._unsaved = True
-        if len(self._open_rows) >= _PART_ROWS or self._open_bytes >= _PART_SOURCE_BYTES:
-            self.flush()
-            self._start_part()
-        elif time.monotonic() - self._flushed_at >= self._flush_s:
-            self.flush()
+        with self._lock:
+            self._open_rows.append(row)
+            self._open_bytes += len(row.get("source") or "")
+            self._unsaved = True
+            if len(self._open_rows) >= _PART_ROWS or self._open_bytes >= _PART_SOURCE_BYTES:
+                self.flush()
+                self._start_part()
+            elif time.monotonic() - self._flushed_at >= self._flush_s:
+                self.flush()
 
     def flush(self) -> None:
-        if self._unsaved:
-            write_part(self._open_part, pa.Table.from_pylist(self._open_rows, self._schema))
-        self._unsaved, self._flushed_at = False, time.monotonic()
+        with self._lock:
+            if self._unsaved:
+                write_part(self._open_part, pa.Table.from_pylist(self._open_rows, self._schema))
+            self._unsaved, self._flushed_at = False, time.monotonic()
 
     def _start_part(self) -> None:
         self._open_part, self._open_bytes, self._unsaved = free_part(self.folder), 0, False
@@ -104,8 +121,8 @@ class Store(Appender):
         self.rows: dict[str, Stored] = {}
         infos: set[str] = set()
         for part in parts(folder):
-            for row in read_part(part, ["id", "status", "time_ns", "device_info"]).to_pylist():
-                status = Status(row["status"]) if row["status"] in list(Status) else Status.SKIPPED
+            for row in stream_part(part, ["id", "status", "time_ns", "device_info"]):
+                status = _status(row["status"])
                 time_ns = row["time_ns"] if status == Status.OK else None
                 self.rows[row["id"]] = Stored(status, time_ns, part)
                 infos.add(row["device_info"])
@@ -113,10 +130,12 @@ class Store(Appender):
         super().__init__(folder)
 
     def add(self, row: Row) -> None:
-        if row["id"] in self.rows:
-            self._remove(row["id"])
-        self.rows[row["id"]] = Stored(Status(row["status"]), row.get("time_ns"), self._open_part)
-        super().add(row)
+        with self._lock:
+            if row["id"] in self.rows:
+                self._remove(row["id"])
+            status = _status(row["status"])
+            self.rows[row["id"]] = Stored(status, row.get("time_ns"), self._open_part)
+            super().add(row)
 
     def set_aside(self, ids: Iterable[str]) -> int:
         """Move saved rows to a subfolder that readers of the data set skip. Returns how many."""

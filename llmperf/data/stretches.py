@@ -3,6 +3,7 @@
 import math
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -34,18 +35,25 @@ _MOST_REPEATED, _FREE_REPEATS = 0.25, 50
 _ASIDE_FLUSH_S = 10.0
 
 
+class Asides:
+    """What is kept apart from a data set's rows."""
+
+    def __init__(self, folder: Path) -> None:
+        self.readings = Appender(folder / REFERENCE, _READINGS, _ASIDE_FLUSH_S)
+        self.discarded = Appender(folder / DISCARDED, flush_s=_ASIDE_FLUSH_S)
+
+
 class Stretches:
     """Holds timed rows back until their stretch is known to be quiet, or is given up on."""
 
-    def __init__(self, bench: Bench, store: Store, timing: TimingConfig) -> None:
+    def __init__(self, bench: Bench, store: Store, asides: Asides, timing: TimingConfig) -> None:
         self._bench, self._store, self._timing = bench, store, timing
         self._rule = StoppingRule(timing.noise, budget_s=timing.budget_s)
-        self._readings = Appender(store.folder / REFERENCE, _READINGS, _ASIDE_FLUSH_S)
-        self._discarded = Appender(store.folder / DISCARDED, flush_s=_ASIDE_FLUSH_S)
+        self._readings, self._discarded = asides.readings, asides.discarded
         self._reference: Reference | None = None
         self._open: list[tuple[Entry, Trial, Row]] = []
         self._before, self._read_at = 0.0, -math.inf
-        self._timed = self.repeated = 0
+        self._timed = self._repeated = 0
 
     def time(self, entry: Entry, trial: Trial) -> Outcome:
         if not self._open and time.monotonic() - self._read_at > _STRETCH_S:
@@ -66,10 +74,10 @@ class Stretches:
             return
         limit, least = math.log1p(self._timing.drift), self._departure()
         for _ in range(self._timing.repeats):
-            if least <= limit or self.repeated > _FREE_REPEATS + _MOST_REPEATED * self._timed:
+            if least <= limit or self._repeated > _FREE_REPEATS + _MOST_REPEATED * self._timed:
                 break
             other = [(entry, trial, self._run(entry, trial)[1]) for entry, trial, _ in self._open]
-            self.repeated += len(other)
+            self._repeated += len(other)
             departure = self._departure()
             if departure < least and all(row["status"] == Status.OK for *_, row in other):
                 least, self._open, other = departure, other, self._open

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from llmperf.data.store import parts, read_part
+from llmperf.data.store import parts, stream_part
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import Plan
 
@@ -19,7 +19,7 @@ def superseded(plan: Plan, folder: Path, *, failures_too: bool) -> Iterator[str]
     files = {item.file for item in plan.entries} | {item.file for item in plan.refusals}
     refusals = {refusal.id for refusal in plan.refusals}
     for part in parts(folder):
-        for row in read_part(part, ["id", "program", "source", "defines", "status"]).to_pylist():
+        for row in stream_part(part, ["id", "program", "source", "defines", "status"]):
             if not isinstance(row["source"], str):
                 is_old = row["program"] in files and row["id"] not in refusals
             elif (source := sources.get((row["program"], row["defines"]))) is not None:

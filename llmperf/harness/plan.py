@@ -20,10 +20,11 @@ FILE = "_plan.json"
 FORMAT, VERSION = "llmperf-plan", 1
 # Windows resets a GPU that is busy for 2 s; a quarter of that leaves room for a bad estimate.
 MAX_TARGET_MS = 500.0
+DIGEST_LENGTH = 20
 
 
 def digest(record: Any) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:20]
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def shard_of(file: str, shards: int) -> int:

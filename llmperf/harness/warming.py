@@ -31,6 +31,8 @@ class Warmer:
         device, self._index, self._target_ms = bench.device, bench.index, target_ms
         is_pocl = device.kind == "cpu" and device.platform == "Portable Computing Language"
         self._workers = min(cores(), _MAX_WORKERS) if is_pocl else 0
+        # Otherwise a few, so that a file's kernels mostly share a device and its build.
+        self.batch_size = 4 * _FEWEST_KERNELS if self._workers > 1 else 4
         self._idle, self._benches = queue.SimpleQueue[Bench](), list[Bench]()
         self._stopped = threading.Event()
 

@@ -42,19 +42,18 @@ class Adjustment:
         from scipy.optimize import least_squares
 
         centre = base.standardise(inputs).mean(0)
+        penalties = _PENALTIES[: 2 + len(centre)]
 
         def of(p: Floats) -> Adjustment:
             return cls(float(p[0]), float(p[1] - centre @ p[2:]), tuple(p[2:].tolist()))
 
         def residuals(p: Floats) -> Floats:
-            return np.concatenate([of(p).log_time(base, inputs, log_work) - log_ns, _PENALTIES * p])
+            return np.concatenate([of(p).log_time(base, inputs, log_work) - log_ns, penalties * p])
 
-        return of(
-            least_squares(residuals, np.zeros(len(_PENALTIES)), loss="soft_l1", f_scale=0.3).x
-        )
+        return of(least_squares(residuals, np.zeros(len(penalties)), loss="soft_l1", f_scale=0.3).x)
 
     def log_time(self, base: Regression, inputs: Floats, log_work: Floats) -> Floats:
-        own = self.level + base.standardise(inputs) @ np.array(self.weights)
+        own = self.level + base.standardise(inputs) @ np.array(self.weights[: len(base.mean)])
         return np.asarray(np.logaddexp(base.log_fixed_ns + self.fixed, log_work + own))
 
 

@@ -14,6 +14,9 @@ import transformers
 from llmperf.errors import ModelError, first_line
 from llmperf.files import user_path
 
+# In a card: the base model lies in the model's own folder, having no weights elsewhere.
+OWN_BASE = "./base"
+
 
 def has_fast_bf16(device: torch.device) -> bool:
     """Where bf16 is emulated it is several times slower than fp32."""
@@ -93,6 +96,11 @@ def load_base(
         f"Cannot load the base model {name} ({cause}). Check the name and the connection to "
         "huggingface.co, or set model.name to a folder with its safetensors and tokenizer."
     )
+
+
+def randomise(model: Any) -> Any:
+    """The same architecture, as it is before any training."""
+    return transformers.AutoModelForCausalLM.from_config(model.config, dtype=model.dtype)
 
 
 def add_adapter(model: Any, rank: int, alpha: float) -> Any:

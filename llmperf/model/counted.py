@@ -1,5 +1,6 @@
 """The path for launches that the analysis could count: the fast model, then the network."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,28 +44,34 @@ class Counted:
     def fit(
         cls,
         fast: FastModel,
-        scaling: Regression,
-        training: tuple[Sequence[Example], Floats],
-        validation: tuple[Sequence[Example], Floats],
+        training: Sequence[Example],
+        validation: Sequence[Example],
+        corrections: Floats,
     ) -> "Counted":
-        """From counted examples, each part with the network's corrections for them."""
-        examples, corrections = validation
-        errors = {t: _corrected(examples, t * corrections) - log_times(examples) for t in _TRUSTS}
+        """Without adjustments. `corrections` are the network's, for `validation`."""
+        corrections = corrections[np.flatnonzero([bool(example.fast) for example in validation])]
+        training, validation = ([e for e in part if e.fast] for part in (training, validation))
+        measured = log_times(validation)
+        errors = {t: _corrected(validation, t * corrections) - measured for t in _TRUSTS}
         # The network has to earn its say on families that it never saw, where there are any.
-        trust = min(errors, key=lambda t: np.abs(errors[t]).mean()) if examples else 1.0
-        examples, corrections = training
+        trust = min(errors, key=lambda t: np.abs(errors[t]).mean()) if validation else 1.0
         unseen = [errors[trust]]
-        if len({example.family for example in examples}) > 1:  # their fast times are out of fold
-            unseen.append(_corrected(examples, 0 * corrections) - log_times(examples))
-        times = [fast.time(example.work) for example in examples if example.work]
-        adjustments, adjusted_errors = fit_adjustments(
-            replace(scaling, log_fixed_ns=times[0].log_fixed_ns),
+        if len({example.family for example in training}) > 1:  # their fast times are out of fold
+            unseen.append(_corrected(training, np.zeros(len(training))) - log_times(training))
+        half_width = covering(np.concatenate(unseen))
+        return cls(fast, trust, {}, half_width, half_width)
+
+    def fit_adjustments(
+        self, scaling: Regression, examples: Sequence[Example], corrections: Floats
+    ) -> tuple[dict[str, Adjustment], Floats]:
+        corrections = corrections[[bool(example.work) for example in examples]]
+        examples = [example for example in examples if example.work]
+        times = self.fast.times([example.work for example in examples if example.work])
+        return fit_adjustments(
+            replace(scaling, log_fixed_ns=math.log(self.fast.physics.fixed_ns)),
             [example.prompt for example in examples],
-            np.array([time.log_work_ns for time in times]) + trust * corrections,
+            np.array([time.log_work_ns for time in times]) + self.trust * corrections,
             log_times(examples),
-        )
-        return cls(
-            fast, trust, adjustments, covering(np.concatenate(unseen)), covering(adjusted_errors)
         )
 
     def finish(

@@ -6,51 +6,63 @@ from typing import Any
 
 import numpy as np
 
+from llmperf.corpus.generator.skeleton import is_generated
 from llmperf.errors import DataError
 from llmperf.model.card import Card
-from llmperf.model.examples import Example, log_times, numbers, of_families
+from llmperf.model.examples import Example, log_times, numbers
 from llmperf.model.network import Network
 from llmperf.model.regression import Floats
 from llmperf.model.scoring import rank_correlation, score
+from llmperf.model.spool import Examples, Positions
+
+_NOT_PREDICTIONS = ("measured", "is_held", "is_counted")
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    examples: Sequence[Example]
+    examples: Examples
+    measured_ns: Floats
     predicted_ns: dict[str, Floats]  # by the model, and by each baseline
     metrics: dict[str, Any]
 
 
-def select(examples: Sequence[Example], card: Card, split: str) -> list[Example]:
+def select(examples: Examples, card: Card, split: str) -> Examples:
     """`test` is each family that shares neither a name nor a kernel with those the model saw."""
 
     def families(part: str) -> set[str]:
         names, codes = set(card.families[part]), set(card.codes[part])
-        return {e.family for e in examples if e.family in names or e.prompt.code in codes}
+        return {k.family for k in examples.kernels if k.family in names or k.code in codes}
 
     trained, validated = families("train"), families("validation")
-    unseen = {example.family for example in examples} - trained - validated
+    unseen = set(examples.families) - trained - validated
     chosen = {"train": trained, "validation": validated - trained, "test": unseen}[split]
     if not chosen:
         raise DataError(
             f"The data set has no {split} family for this model: collect more .cl files (each is "
             "a family, and a split needs three), or set split=train."
         )
-    return of_families(examples, chosen)
+    return examples.of_families(chosen)
 
 
-def by_kernel(examples: Sequence[Example]) -> dict[tuple[str, str], list[int]]:
-    """The positions of each (family, kernel)'s rows, by rising global size."""
-    groups: dict[tuple[str, str], list[int]] = {}
-    for i in sorted(range(len(examples)), key=lambda i: examples[i].launch.items):
-        groups.setdefault((examples[i].family, examples[i].kernel), []).append(i)
-    return dict(sorted(groups.items()))
+def by_kernel(examples: Examples) -> list[Positions]:
+    return examples.groups(lambda kernel: (kernel.family, kernel.name))
 
 
-def evaluate(network: Network, card: Card, examples: Sequence[Example], split: str) -> Evaluation:
-    prompts, measured = [e.prompt for e in examples], np.exp(log_times(examples))
-    outputs, counted = network.outputs(prompts), card.counted
-    fast = [counted.fast.time(e.work) if counted and e.work else None for e in examples]
+def kinds_of(examples: Examples) -> dict[str, Examples]:
+    """The rows of generated, test-only and other families, where there are any."""
+    marked = {kernel.family for kernel in examples.kernels if kernel.is_test_only}
+    kinds: dict[str, list[str]] = {"generated": [], "test-only": [], "other": []}
+    for family in examples.families:
+        kind = "test-only" if family in marked else "generated" if is_generated(family) else "other"
+        kinds[kind].append(family)
+    return {kind: examples.of_families(own) for kind, own in kinds.items() if own}
+
+
+def _columns(network: Network, card: Card, examples: Sequence[Example]) -> dict[str, Any]:
+    prompts, counted = [example.prompt for example in examples], card.counted
+    outputs = network.outputs(prompts)
+    times = iter(counted.fast.times([e.work for e in examples if e.work]) if counted else ())
+    fast = [next(times) if counted and example.work else None for example in examples]
     log_ns, half_widths = np.array(list(map(card.finish, prompts, fast, outputs))).T
     predicted = {"model": np.exp(log_ns)}
     if counted:
@@ -62,27 +74,45 @@ def evaluate(network: Network, card: Card, examples: Sequence[Example], split: s
         predicted["fast"] = np.array([np.exp(own.log_ns) if own else ns for own, ns in pairs])
         predicted["physical"] = np.array([own.physical_ns if own else ns for own, ns in pairs])
         predicted["text_only"] = text
-    predicted |= {
+    return predicted | {
         "regression": np.exp(card.regression.log_time(numbers(prompts))),
         "sizes": np.exp(card.sizes_baseline.log_time(numbers(prompts))),
         "constant": np.full(len(examples), card.constant_ns),
+        "measured": np.array([example.time_ns for example in examples], float),
+        "is_held": np.abs(log_ns - log_times(examples)) <= half_widths,
+        "is_counted": np.array([own is not None for own in fast]),
     }
-    kernels = by_kernel(examples).values()
+
+
+def _metrics(examples: Examples, columns: dict[str, Any]) -> dict[str, Any]:
+    predicted = dict(columns)
+    measured, is_held, is_counted = map(predicted.pop, _NOT_PREDICTIONS)
+    kernels = by_kernel(examples)
     ranks = (
         rank_correlation(predicted["model"][k].tolist(), measured[k].tolist()) for k in kernels
     )
     within = [rank for rank in ranks if rank is not None]
-    misses = np.abs(np.log(predicted["model"] / measured))
-    metrics = {
-        "split": split,
-        "device": card.device.slug,
-        "families": sorted({example.family for example in examples}),
+    return {
+        "families": examples.families,
         "kernels": len(kernels),
         "rows": len(examples),
-        "scores": {name: score(ns.tolist(), measured.tolist()) for name, ns in predicted.items()},
-        "counted_rows": sum(own is not None for own in fast),
-        "network_trust": counted and counted.trust,
-        "interval_coverage": float((misses <= half_widths).mean()),
+        "scores": {name: score(ns, measured) for name, ns in predicted.items()},
+        "counted_rows": int(is_counted.sum()),
+        "interval_coverage": float(is_held.mean()),
         "spearman_within_kernels": float(np.median(within)) if within else None,
     }
-    return Evaluation(examples, predicted, metrics)
+
+
+def evaluate(network: Network, card: Card, examples: Examples, split: str) -> Evaluation:
+    batches = [_columns(network, card, batch) for batch in examples.batches()]
+    columns = {name: np.concatenate([own[name] for own in batches]) for name in batches[0]}
+    metrics = {"split": split, "device": card.device.slug, **_metrics(examples, columns)}
+    metrics["network_trust"] = card.counted and card.counted.trust
+    if len(kinds := kinds_of(examples)) > 1:
+        metrics["kinds"] = {
+            kind: _metrics(own, {name: values[chosen] for name, values in columns.items()})
+            for kind, own in kinds.items()
+            for chosen in [examples.is_of(own.families)]
+        }
+    predicted = {name: ns for name, ns in columns.items() if name not in _NOT_PREDICTIONS}
+    return Evaluation(examples, columns["measured"], predicted, metrics)

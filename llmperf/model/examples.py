@@ -39,8 +39,3 @@ def fit_regression(examples: Sequence[Example], columns: int | None = None) -> R
     return Regression.fit(
         np.nan_to_num(numbers(prompts))[:, :columns], log_times(examples), kernels
     )
-
-
-def of_families(examples: Sequence[Example], families: Iterable[str]) -> list[Example]:
-    wanted = set(families)
-    return [example for example in examples if example.family in wanted]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from llmperf.model.examples import Example, fit_regression, log_times, numbers
-from llmperf.model.fast import folds_of
+from llmperf.model.fitting import folds_of
 from llmperf.model.regression import Floats
 
 _COVERAGE = 0.8
@@ -18,18 +18,18 @@ _UNKNOWN_HALF_WIDTH = math.log(5)
 _MOST_HALF_WIDTH = 50
 
 
-def _out_of_fold_errors(examples: Sequence[Example]) -> Floats:
+def _out_of_fold_errors(examples: Sequence[Example], columns: int) -> Floats:
     folds = folds_of([example.family for example in examples])
     inputs, targets = numbers(example.prompt for example in examples), log_times(examples)
     errors = np.empty(len(examples))
     for fold in np.unique(folds):
         held = folds == fold
-        regression = fit_regression(list(compress(examples, ~held)))
+        regression = fit_regression(list(compress(examples, ~held)), columns)
         errors[held] = regression.log_time(inputs[held]) - targets[held]
     return errors
 
 
-def log_half_width(training: Sequence[Example], validation_errors: Floats) -> float:
+def log_half_width(training: Sequence[Example], columns: int, validation_errors: Floats) -> float:
     """For new kernels: from the model's validation errors, and the regression's out of fold.
 
     A few validation families can all be easy, and they chose the checkpoint. The regression that
@@ -37,7 +37,7 @@ def log_half_width(training: Sequence[Example], validation_errors: Floats) -> fl
     """
     errors = [validation_errors]
     if len({example.family for example in training}) > 1:
-        errors.append(_out_of_fold_errors(training))
+        errors.append(_out_of_fold_errors(training, columns))
     return covering(np.concatenate(errors))
 
 

@@ -15,16 +15,19 @@ from llmperf.analysis.frontend import parse
 from llmperf.analysis.sizing import complete
 from llmperf.analysis.subject import Subject
 from llmperf.core import Launch
+from llmperf.corpus.marks import is_test_only
 from llmperf.data.reading import timed_rows
 from llmperf.data.rows import Row
-from llmperf.data.split import merge_families
+from llmperf.data.split import merge_families, shuffled
 from llmperf.devices import Device
 from llmperf.errors import DataError, LlmperfError, first_line
 from llmperf.model.examples import Example
 from llmperf.model.prompt import launch_prompt
+from llmperf.model.spool import Examples, Spool
 from llmperf.work import Work
 
-_BATCH = 8192
+# Starting the analysis's workers takes as long as a few hundred rows.
+_BATCH = 4096
 
 
 def _subject(source: str, defines: str, options: str, kernel: str) -> Subject:
@@ -46,7 +49,7 @@ def _example(row: Row, subject: Subject) -> tuple[Example, Job]:
     )
 
 
-def _examples(dataset: Path, rows: list[Row], with_work: bool) -> Iterator[Example]:
+def _examples(dataset: Path, rows: list[Row], with_work: bool) -> Iterator[tuple[Example, bool]]:
     subject_of, pairs = cache(_subject), []
     for row in rows:
         try:
@@ -58,19 +61,22 @@ def _examples(dataset: Path, rows: list[Row], with_work: bool) -> Iterator[Examp
                 "it, or collect again."
             ) from None
     works = works_of([job for _, job in pairs]) if with_work else [None] * len(pairs)
-    for (example, _), work in zip(pairs, works, strict=True):
+    for (example, _), work, row in zip(pairs, works, rows, strict=True):
         if isinstance(work, Work):
-            yield replace(example, work=replace(work, lines=()))
+            yield replace(example, work=work), is_test_only(row["source"])
         else:
-            yield replace(example, problem=str(work or ""))
+            yield replace(example, problem=str(work or "")), is_test_only(row["source"])
 
 
-def load_examples(dataset: Path, device: Device, *, with_work: bool = False) -> list[Example]:
+def load_examples(
+    dataset: Path, device: Device, *, with_work: bool = False, max_families: int | None = None
+) -> Examples:
     """In an order that does not depend on the files'. Families that share a kernel become one."""
-    examples: list[Example] = []
-    rows = timed_rows(dataset, device)
+    spool, rows = Spool(), timed_rows(dataset, device)
+    if max_families:
+        families = {str(row["family"]) for row in timed_rows(dataset, device, ["family"])}
+        kept = set(shuffled(families, "sample")[:max_families])
+        rows = (row for row in rows if str(row["family"]) in kept)
     while batch := list(islice(rows, _BATCH)):
-        examples += _examples(dataset, batch, with_work)
-    leaders = merge_families((example.family, example.prompt.code) for example in examples)
-    examples = [replace(example, family=leaders[example.family]) for example in examples]
-    return sorted(examples, key=lambda e: (e.family, e.kernel, e.prompt.numbers, e.time_ns))
+        spool.add(_examples(dataset, batch, with_work))
+    return spool.sorted(merge_families((kernel.family, kernel.code) for kernel in spool.kernels))

@@ -59,7 +59,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.lm, self.regression = lm.eval(), regression  # dropout stays off in training too
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         config = self._decoder.config
         context = getattr(config, "max_position_embeddings", None) or 1 << 20
         self._max_suffix_tokens = min(_MAX_SUFFIX_TOKENS, context // 2)
@@ -76,9 +76,7 @@ class Network(nn.Module):
         # No token is this long, so what the cut drops would not be kept anyway.
         if len(text) > 64 * most:
             text = text[: 32 * most] + text[-32 * most :]
-        ids = self._tokenizer(
-            text, add_special_tokens=is_start, split_special_tokens=True
-        ).input_ids
+        ids = self.tokenizer(text, add_special_tokens=is_start, split_special_tokens=True).input_ids
         table = self._decoder.get_input_embeddings()
         embeddings: Tensor = table(torch.tensor(shorten(ids, most), device=table.weight.device))
         return embeddings
@@ -90,6 +88,7 @@ class Network(nn.Module):
         """For prompts of one source, its mean state beside each suffix's last: [n, 2 x width]."""
         source = self._embed(prompts[0].source, self._max_source_tokens, is_start=True)
         standard = self.regression.standardise(numbers(prompts))
+        standard = np.pad(standard, ((0, 0), (0, len(NUMBERS) - standard.shape[1])))
         projected = self.head.projection(self._tensor(standard)).to(source.dtype)
         suffixes = []
         for prompt, own in zip(prompts, projected, strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 
 import evaluate
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import spearmanr
 
 import datasets
@@ -40,7 +41,7 @@ class TimeError(evaluate.Metric):
         }
 
 
-def score(predicted_ns: Sequence[float], measured_ns: Sequence[float]) -> Scores:
+def score(predicted_ns: ArrayLike, measured_ns: ArrayLike) -> Scores:
     with tempfile.TemporaryDirectory() as cache:
         metric = TimeError(keep_in_memory=True, cache_dir=cache)
         scores: Scores = metric.compute(predictions=predicted_ns, references=measured_ns)

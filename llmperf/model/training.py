@@ -4,58 +4,75 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
+from accelerate.utils import InitProcessGroupKwargs, broadcast
 from torch.nn.functional import smooth_l1_loss
 
 from llmperf.config import TrainConfig
-from llmperf.errors import ConfigError, ModelError
+from llmperf.errors import ModelError
 from llmperf.model import checkpoint
 from llmperf.model.base import has_fast_bf16
 from llmperf.model.card import FROM_TEXT, REMAINDER
 from llmperf.model.checkpoint import TrainingState
 from llmperf.model.examples import Example, log_times
-from llmperf.model.network import Network, by_source
+from llmperf.model.network import Network
+from llmperf.model.spool import Examples, Positions
 
 # Launches of one source, which share its encoding.
-Pack = list[Example]
+Pack = Sequence[Example]
 
 _SAVE_EVERY_S = 10.0
 _WARMUP_SHARE = 0.05
 # Errors in log time beyond this count linearly, so that one odd kernel does not steer the run.
 _HUBER = 0.5
 _MAX_SCALING_PACKS = 64
+# The other processes wait while the first scores the validation rows or a sweep's last run.
+_PATIENCE = timedelta(hours=6)
 
 
 def make_accelerator(config: TrainConfig) -> Accelerator:
     device = torch.device("cuda" if torch.cuda.is_available() and not config.cpu else "cpu")
     is_bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
     AcceleratorState._reset_state(reset_partial_state=True)  # a sweep's runs share one process
-    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="bf16" if is_bf16 else "no")
-    if accelerator.num_processes > 1:
-        raise ConfigError("finetune trains in one process: start it without several processes.")
-    return accelerator
+    return Accelerator(
+        cpu=device.type == "cpu",
+        mixed_precision="bf16" if is_bf16 else "no",
+        kwargs_handlers=[InitProcessGroupKwargs(None, timeout=_PATIENCE)],
+    )
 
 
-def schedule(examples: Sequence[Example], config: TrainConfig, seed: int) -> list[list[list[Pack]]]:
-    """For each epoch its steps, and for each step its packs."""
-    rng, epochs = random.Random(seed), []
-    sources = list(by_source(example.prompt for example in examples))
-    for _ in range(config.epochs):
-        packs: list[Pack] = []
-        for positions in sources:
-            rows = [examples[i] for i in rng.sample(positions, len(positions))]
-            count = math.ceil(len(rows) / config.launches_per_source)
-            packs += [rows[start::count] for start in range(count)]
-        rng.shuffle(packs)
-        size = config.sources_per_step
-        epochs.append([packs[start : start + size] for start in range(0, len(packs), size)])
-    return epochs
+class Schedule:
+    """The steps of a run, each a list of packs. Only one epoch's order is held at a time."""
+
+    def __init__(self, examples: Examples, config: TrainConfig, seed: int) -> None:
+        self._examples, self._config, self._seed = examples.without_work(), config, seed
+        self._sources = examples.groups(lambda kernel: kernel.source)
+        packs = sum(math.ceil(len(own) / config.launches_per_source) for own in self._sources)
+        each = math.ceil(packs / config.sources_per_step)
+        self.steps = min(each * config.epochs, config.max_steps or each * config.epochs)
+        self.ends = [*range(each, self.steps, each), self.steps]  # of the epochs
+
+    def _positions(self) -> Iterator[list[Positions]]:
+        rng, size = random.Random(self._seed), self._config.sources_per_step
+        while True:
+            packs: list[Positions] = []
+            for positions in self._sources:
+                rows = positions[rng.sample(range(len(positions)), len(positions))]
+                count = math.ceil(len(rows) / self._config.launches_per_source)
+                packs += [rows[start::count] for start in range(count)]
+            rng.shuffle(packs)
+            yield from (packs[start : start + size] for start in range(0, len(packs), size))
+
+    def starting_at(self, step: int) -> Iterator[list[Pack]]:
+        for packs in islice(self._positions(), step, self.steps):
+            yield [self._examples.take(positions) for positions in packs]
 
 
 def _rate(step: int, steps: int) -> float:
@@ -77,8 +94,9 @@ def _loss(network: Network, outputs: torch.Tensor, examples: Sequence[Example]) 
 
 
 @torch.no_grad()
-def _scale_head(network: Network, steps: Sequence[list[Pack]]) -> None:
-    packs = [pack for step in steps for pack in step][:_MAX_SCALING_PACKS]
+def _scale_head(network: Network, schedule: Schedule) -> None:
+    steps = islice(schedule.starting_at(0), schedule.ends[0])
+    packs = islice((pack for step in steps for pack in step), _MAX_SCALING_PACKS)
     states = torch.cat([network.states([e.prompt for e in pack[:2]]) for pack in packs])
     spread = states.std(0, correction=0)
     network.head.centre.copy_(states.mean(0))
@@ -93,18 +111,20 @@ def _validation_loss(network: Network, examples: Sequence[Example]) -> float:
 
 
 class Trainer:
+    """Several processes share each step's packs, and so learn what one would."""
+
     def __init__(
         self,
         network: Network,
         accelerator: Accelerator,
-        epochs: list[list[list[Pack]]],
+        schedule: Schedule,
         learning_rate: float,
     ) -> None:
         self._network, self._accelerator = network, accelerator
-        self._epochs, self._peak_rate = epochs, learning_rate
+        self._schedule, self._peak_rate = schedule, learning_rate
         self._parameters = [p for p in network.parameters() if p.requires_grad]
         self._optimizer = torch.optim.AdamW(self._parameters, learning_rate)
-        self.steps = sum(map(len, epochs))
+        self.steps = schedule.steps
         self.state = TrainingState()
 
     def resume(self, path: Path) -> None:
@@ -113,42 +133,59 @@ class Trainer:
     def run(
         self, validation: Sequence[Example], path: Path, run_id: str, on_step: Callable[[], Any]
     ) -> Iterator[int]:
-        """Yields each epoch that ends, and leaves the network at its best one by validation."""
-        state, saved_at = self.state, -math.inf
+        """Yields each epoch that ends, and leaves the network at its best one by validation.
+
+        Only the first process validates and saves.
+        """
+        state, saved_at, ends = self.state, -math.inf, self._schedule.ends
+        is_first = self._accelerator.is_main_process
         if state.step == 0:
-            _scale_head(self._network, self._epochs[0])
-        ends = np.cumsum([len(epoch) for epoch in self._epochs]).tolist()
-        for packs in [step for epoch in self._epochs for step in epoch][state.step :]:
+            _scale_head(self._network, self._schedule)
+        broadcast([tensor.data for tensor in checkpoint.learnt(self._network).values()])
+        for packs in self._schedule.starting_at(state.step):
             state.losses.append(self._step(packs))
             state.step += 1
             on_step()
-            if state.step in ends:
+            is_end = is_first and state.step in ends
+            if is_end:
                 self._end_epoch(validation)
-            if state.step in ends or time.monotonic() - saved_at > _SAVE_EVERY_S:
+            if is_end or (is_first and time.monotonic() - saved_at > _SAVE_EVERY_S):
                 checkpoint.write(path, run_id, state, self._network, self._optimizer)
                 saved_at = time.monotonic()
-            if state.step in ends:
+            if is_end:
                 yield ends.index(state.step) + 1
-        checkpoint.restore(self._network, state.best)
+        if is_first:
+            checkpoint.restore(self._network, state.best)
 
     def _step(self, packs: list[Pack]) -> float:
         for group in self._optimizer.param_groups:
             group["lr"] = self._peak_rate * _rate(self.state.step, self.steps)
-        total = 0.0
-        for pack in packs:
-            with self._accelerator.autocast():
+        accelerator, total = self._accelerator, 0.0
+        for pack in map(list, packs[accelerator.process_index :: accelerator.num_processes]):
+            with accelerator.autocast():
                 outputs = self._network([example.prompt for example in pack])
             loss = _loss(self._network, outputs, pack) / len(packs)
-            self._accelerator.backward(loss)
+            loss.backward()
             total += loss.item()
+        if accelerator.num_processes > 1:
+            total = self._pool(total)
         if not math.isfinite(total):
             raise ModelError(
                 "Training diverged: lower train.learning_rate, or set train.precision=fp32."
             )
-        self._accelerator.clip_grad_norm_(self._parameters, 1.0)
+        torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
         self._optimizer.step()
         self._optimizer.zero_grad()
         return total
+
+    def _pool(self, loss: float) -> float:
+        """Sums all processes' gradients and losses, in one message."""
+        own = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        flat = torch.cat([*(gradient.flatten() for gradient in own), own[0].new_tensor([loss])])
+        *sums, total = self._accelerator.reduce(flat).split([*map(torch.numel, own), 1])
+        for parameter, gradient in zip(self._parameters, sums, strict=True):
+            parameter.grad = gradient.view_as(parameter)
+        return float(total)
 
     def _end_epoch(self, validation: Sequence[Example]) -> None:
         state = self.state

@@ -1,5 +1,6 @@
 """A network to and from a model folder: a standard PEFT adapter, and the head beside it."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from safetensors.torch import load_file, save
 
 from llmperf.errors import ModelError, first_line
 from llmperf.files import replacing
-from llmperf.model.base import has_fast_bf16, load_base
+from llmperf.model.base import OWN_BASE, has_fast_bf16, load_base
 from llmperf.model.card import Card
 from llmperf.model.network import Network
 
@@ -23,15 +24,27 @@ def weight_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cuda" and has_fast_bf16(device) else torch.float32
 
 
-def write_weights(network: Network, folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as staging:
+def _save_base(network: Network, folder: Path) -> None:
+    base = network.lm.get_base_model()
+    weights = {n.replace(".base_layer", ""): t for n, t in base.state_dict().items()}
+    plain = {name: tensor for name, tensor in weights.items() if ".lora_" not in name}
+    base.save_pretrained(folder, state_dict=plain)
+    network.tokenizer.save_pretrained(folder)
+
+
+def write_weights(network: Network, folder: Path, *, with_base: bool = False) -> None:
+    with tempfile.TemporaryDirectory() as scratch_folder:
+        staging = Path(scratch_folder)
         # Left to decide for itself, peft would ask the hub whether the vocabulary has changed.
         network.lm.save_pretrained(staging, save_embedding_layers=False)
-        files = {name: (Path(staging) / name).read_bytes() for name in _ADAPTER}
-    files[_HEAD] = save({name: t.cpu() for name, t in network.head.state_dict().items()})
-    for name, content in files.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
+        head = {name: tensor.cpu() for name, tensor in network.head.state_dict().items()}
+        (staging / _HEAD).write_bytes(save(head))
+        if with_base:
+            _save_base(network, staging / OWN_BASE)
+        base = (path.relative_to(staging) for path in staging.glob(f"{OWN_BASE}/*"))
+        for name in (*map(Path, (*_ADAPTER, _HEAD)), *base):
+            with replacing(folder / name) as scratch:
+                shutil.copyfile(staging / name, scratch)
 
 
 def read_network(folder: Path, card: Card) -> Network:
@@ -39,9 +52,8 @@ def read_network(folder: Path, card: Card) -> Network:
         if not (folder / name).is_file():
             raise ModelError(f"{folder} lacks {name}: copy the whole model folder, or train again.")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    tokenizer, base = load_base(
-        card.base_model, card.layers, weight_dtype(device), card.base_revision
-    )
+    name = str(folder.resolve() / OWN_BASE) if card.base_model == OWN_BASE else card.base_model
+    tokenizer, base = load_base(name, card.layers, weight_dtype(device), card.base_revision)
     try:
         lm = peft.PeftModel.from_pretrained(base, str(folder), torch_device="cpu").to(device)
         network = Network(

@@ -14,6 +14,7 @@ from llmperf.report.tables import NAMES
 
 # As many as there are colours that the eye tells apart.
 _MAX_COLOURS = 10
+_MAX_POINTS = 10_000
 
 
 def _save(figure: Figure, path: Path) -> None:
@@ -40,8 +41,7 @@ def plot_loss(
 def plot_predictions(evaluation: Evaluation, path: Path) -> None:
     """The model beside the regression on sizes."""
     metrics = evaluation.metrics
-    measured = np.array([example.time_ns for example in evaluation.examples])
-    families = np.array([example.family for example in evaluation.examples])
+    measured = evaluation.measured_ns
     other = "text_only" if "text_only" in evaluation.predicted_ns else "sizes"
     shown = {name: evaluation.predicted_ns[name] for name in ("model", other)}
     everything = np.concatenate([measured, *shown.values()])
@@ -51,10 +51,12 @@ def plot_predictions(evaluation: Evaluation, path: Path) -> None:
         axes.fill_between(ends, ends / 2, ends * 2, color="0.92", label="within 2x")
         axes.plot(ends, ends, color="0.5", linewidth=1)
         if len(metrics["families"]) > _MAX_COLOURS:
-            axes.scatter(measured, predicted, s=8, alpha=0.5)
+            every = -(-len(measured) // _MAX_POINTS)
+            axes.scatter(measured[::every], predicted[::every], s=5, alpha=0.35, linewidths=0)
         else:
             for family in metrics["families"]:
-                own, label = families == family, " " + family[-30:].replace("$", r"\$")
+                own = evaluation.examples.is_of([family])
+                label = " " + family[-30:].replace("$", r"\$")
                 axes.scatter(measured[own], predicted[own], s=12, alpha=0.7, label=label)
         title = f"{NAMES[name]}: median error {metrics['scores'][name]['median_error']:.0%}"
         axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=title)

@@ -45,17 +45,28 @@ def scores_table(metrics: dict[str, Any]) -> str:
         f"{_table(rows)}\n{stages}"
         f"The 80% interval holds {metrics['interval_coverage']:.0%} of the launches. Spearman "
         f"within a kernel, median: {_correlation(metrics['spearman_within_kernels'])}."
-    )
+    ) + (f"\n\n{sets_table(metrics['kinds'])}" if "kinds" in metrics else "")
+
+
+def sets_table(sets: dict[str, dict[str, Any]]) -> str:
+    """Several sets' metrics side by side."""
+    rows = [["MAPE, median error", *(f"{name} ({own['rows']})" for name, own in sets.items())]]
+    for name in next(iter(sets.values()))["scores"]:
+        scores = (own["scores"][name] for own in sets.values())
+        rows.append([NAMES[name], *(f"{s['mape']:.0%}, {s['median_error']:.0%}" for s in scores)])
+    return _table(rows)
 
 
 def launches_table(evaluation: Evaluation) -> str:
     """A small, a middling and the largest launch of some kernels."""
     rows = [["kernel", "gsize", "lsize", "predicted", "measured"]]
-    for (_, kernel), positions in list(by_kernel(evaluation.examples).items())[:_KERNELS_SHOWN]:
+    for positions in by_kernel(evaluation.examples)[:_KERNELS_SHOWN]:  # by rising global size
         count = len(positions)
         for rank in sorted({count // 4, count * 2 // 3, count - 1}):
-            example = evaluation.examples[positions[rank]]
+            example = evaluation.examples[int(positions[rank])]
             sizes = map(format_sizes, (example.launch.gsize, example.launch.lsize))
             times = evaluation.predicted_ns["model"][positions[rank]], example.time_ns
-            rows.append([kernel if rank == count // 4 else "", *sizes, *map(format_time, times)])
+            rows.append(
+                [example.kernel if rank == count // 4 else "", *sizes, *map(format_time, times)]
+            )
     return f"Some launches, each with arguments of its own:\n{_table(rows)}"

@@ -3,19 +3,16 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from llmperf.data.importing.converting import Converter
 from llmperf.data.importing.staging import Staging
 from llmperf.data.rows import SCHEMA, Row
-from llmperf.data.store import device_of, parts, read_part
+from llmperf.data.store import batches_of, device_of, free_part, parts, write_part
 from llmperf.devices import Device
 from llmperf.errors import DataError
-from llmperf.files import replacing
 from llmperf.harness.outcome import Status
 
 # A part is held in memory, and is what a kill can lose.
@@ -32,8 +29,10 @@ class Tally:
 
 def _note_stored(folder: Path, device: Device, staged: Staging) -> None:
     """Unlike `Store`, this keeps no row in memory."""
-    for part in parts(folder):
-        columns = read_part(part, ["id", "status", "device_info"]).to_pydict()
+    batches = (
+        b for part in parts(folder) for b in batches_of(part, ["id", "status", "device_info"])
+    )
+    for columns in (batch.to_pydict() for batch in batches):
         for earlier in map(device_of, set(columns["device_info"])):
             if earlier.identity != device.identity:
                 how = "imported" if earlier.platform == device.platform else "collected"
@@ -45,9 +44,7 @@ def _note_stored(folder: Path, device: Device, staged: Staging) -> None:
 
 
 def _write_part(folder: Path, rows: list[Row]) -> None:
-    paths = (folder / f"part-{number:05}.parquet" for number in count(len(parts(folder))))
-    with replacing(next(path for path in paths if not path.exists())) as scratch:
-        pq.write_table(pa.Table.from_pylist(rows, SCHEMA), scratch, compression="zstd")
+    write_part(free_part(folder), pa.Table.from_pylist(rows, SCHEMA))
 
 
 def write_launches(
