@@ -69,7 +69,7 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
 def _benches(config: Config) -> list[Bench]:
     if config.devices and config.device is not None:
         raise ConfigError("device and devices both choose where to run: give only one of them.")
-    benches = [Bench(query) for query in config.devices or [config.device]]
+    benches = [Bench(query) for query in config.devices] or [Bench(config.device)]
     if len({bench.index for bench in benches}) < len(benches):
         raise ConfigError("devices names a device twice: give numbers from `llmperf devices`.")
     for bench in benches:

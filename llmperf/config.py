@@ -63,7 +63,7 @@ class TimingConfig:
     budget_s: float = _setting(0.1, "or after sampling a launch this long", _between(0.001, 3600))
     timeout_s: float = _setting(10.0, "a run that takes longer has hung", _between(1, 86_400))
     drift: float = _setting(
-        0.2, "a stretch is noisy if the reference kernel is this far off", _between(0.001, 1000)
+        0.3, "a stretch is noisy if the reference kernel is this far off", _between(0.001, 1000)
     )
     repeats: int = _setting(2, "how often a noisy stretch may be timed again", _between(0, 100))
     retry: bool = _setting(False, "run again the launches that failed before")

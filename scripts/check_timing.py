@@ -2,6 +2,7 @@
 
 agreement: `llmperf.measure` against events read directly with pyopencl, in alternation.
 repeat: two collections of one plan, and two controls that tell how quiet the machine is.
+floor: two folders that hold some of the same launches, one taken as a prediction of the other.
 """
 
 import argparse
@@ -126,14 +127,27 @@ def repeat(overrides: list[str]) -> None:
         print(f"Without llmperf, one launch of {name}: 90th / 10th percentile {high / low:.2f}")
 
 
+def floor(folders: list[str]) -> None:
+    first, second = (pd.read_parquet(own).set_index("id").time_ns.dropna() for own in folders)
+    errors = (second / first - 1).abs().dropna()
+    for label, own in (("all", errors), ("from 10 us", errors[first[errors.index] >= 1e4])):
+        print(
+            f"{label:10} {len(own):5} rows, MAPE {own.mean():.1%}, median error {own.median():.1%}"
+        )
+
+
 if __name__ == "__main__":
     os.environ.setdefault("POCL_AFFINITY", "1")  # as in the harness; see docs/collecting.md
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["agreement", "repeat"])
-    parser.add_argument("overrides", nargs="*", help="for collect, as source=FOLDER")
+    parser.add_argument("check", choices=["agreement", "repeat", "floor"])
+    parser.add_argument(
+        "overrides", nargs="*", help="for collect, as source=FOLDER; or the two folders"
+    )
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     if options.check == "agreement":
         agreement(options.rounds)
+    elif options.check == "floor":
+        floor(options.overrides)
     else:
         repeat(options.overrides)

@@ -21,6 +21,7 @@ from llmperf.corpus.generator.families import generate
 from llmperf.corpus.likeness import leaders
 from llmperf.corpus.sources import users_sources
 from llmperf.harness.outcome import Status
+from llmperf.marks import is_test_only, tunables
 
 
 def test_the_corpus_is_seeded_and_grows_without_changing():
@@ -124,3 +125,39 @@ def test_thinning_keeps_the_range_of_times(tmp_path):
     assert (len(thin), thin[0], thin[-1]) == (5, whole[0], whole[-1])
     steps = [math.log(b.effort / a.effort) for a, b in itertools.pairwise(thin)]
     assert max(steps) < 0.6 * sum(steps)
+
+
+TUNABLE = """// llmperf: tune STEPS=1,2,4
+//LLMPERF:  tune  SCALE = 2, 3
+#ifndef STEPS
+#define STEPS 2
+#endif
+#ifndef SCALE
+#define SCALE 2
+#endif
+kernel void tuned(global int *a) { for (int i = 0; i < STEPS; i++) a[get_global_id(0)] *= SCALE; }
+kernel void plain(global int *a) { a[get_global_id(0)] = 1; }
+"""
+
+
+def test_variants_are_of_one_family_and_only_of_the_kernels_that_they_change(tmp_path):
+    (tmp_path / "k.cl").write_text(TUNABLE)
+    few, every = (plan_of(tmp_path, replace(SAMPLING, variants=n)).entries for n in (2, 50))
+    assert [e.target.kernel for e in every] == ["tuned", "plain", *["tuned"] * 5]
+    assert few == every[: len(few)] and len(few) > 2 and {e.family for e in every} == {"k"}
+    (tmp_path / "k.cl").write_text(TUNABLE.replace("2, 3", "2 or 3"))
+    (refused,) = plan_of(tmp_path, replace(SAMPLING, variants=1)).refusals
+    assert "one macro a line" in refused.reason and not plan_of(tmp_path).refusals
+
+
+def test_a_third_of_the_bundled_families_are_test_only_and_their_tunables_are_macros():
+    sources = [file.read_text() for file in (ROOT / "kernels").glob("*.cl")]
+    assert 3 * sum(map(is_test_only, sources)) == len(sources) >= 60
+    declared = [(name, source) for source in sources for name in tunables(source)]
+    assert declared and all(f"#ifndef {name}" in source for name, source in declared)
+
+
+def test_a_kernel_draws_few_local_sizes_if_asked(tmp_path):
+    (tmp_path / "k.cl").write_text(SAXPY)
+    sampling = replace(SAMPLING, local_sizes=[32, 64, 128, 256], local_sizes_per_kernel=2)
+    assert len({t.launch.lsize for t in plan_of(tmp_path, sampling).entries[0].trials}) == 2

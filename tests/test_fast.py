@@ -147,6 +147,28 @@ def test_fitting_finds_planted_constants_and_keeps_folds_apart():
     assert FastModel.from_json(json.loads(json.dumps(dataclasses.asdict(model)))) == model
 
 
+def test_with_many_families_the_costs_learn_a_price_that_the_physics_lacks():
+    """Kernels that call sqrt are planted to take three times as long."""
+    gpu, true = find_gpu("A100"), Physics(2000.0, {})
+    bodies = [f"a[i] = {call}(a[i]) * a[i + {k}];" for call in ("sqrt", "exp") for k in (1, 64)]
+    works = [[analyze(kernel(body), 1 << n, 256) for n in (18, 21, 24, 28)] for body in bodies]
+
+    def planted(work):
+        busy_ns = true.estimate(loads_of(work, gpu)).busy_ns
+        return true.fixed_ns + busy_ns * (3 if "sqrt" in work.calls else 1)
+
+    rows = [Row(f"f{i}", work, planted(work)) for i in range(52) for work in works[i % 4][:3]]
+    fit = fit_fast(gpu, true, rows)
+    stored = FastModel.from_json(record := json.loads(json.dumps(dataclasses.asdict(fit.model))))
+    assert stored == fit.model and len(fit.without("f0").costs.members) == 1
+    for *seen, larger in works:
+        assert np.exp(stored.time(seen[-1]).log_ns) == pytest.approx(planted(seen[-1]), 0.1)
+        assert np.exp(stored.time(larger).log_ns) == pytest.approx(planted(larger), 0.25)
+    record["costs"]["members"][0] = record["costs"]["members"][0][:-16]
+    with pytest.raises(ValueError, match="reshape"):
+        FastModel.from_json(record)
+
+
 def test_the_residual_learns_what_the_physics_leaves_out():
     gpu, true = find_gpu("A100"), Physics(2000.0, {})
     works = [

@@ -23,7 +23,8 @@ def test_a_run_leaves_its_config_metrics_and_plots(model):
     metrics = json.loads((model / "metrics.json").read_text())
     assert metrics["best_step"] == min(metrics["validation_loss"], key=lambda pair: pair[1])[0]
     families = Card.read(model).families
-    assert sorted(map(len, families.values())) == [1, 1, 4]
+    assert sorted(map(len, families.values())) == [1, 2, 3]
+    assert families["test"] == ["quantise", "sobel"]
     assert metrics["test"]["families"] == families["test"]
     for plot in ("loss.png", "predicted_vs_measured.png"):
         assert (model / plot).read_bytes().startswith(b"\x89PNG")

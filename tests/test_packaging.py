@@ -8,7 +8,7 @@ from conftest import ROOT, run
 def test_the_wheel_holds_the_presets_and_kernels(tmp_path):
     run("build", "--wheel", "--outdir", tmp_path, ROOT, cwd=tmp_path)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    for folder in ("conf", "kernels"):
+    for folder in ("conf", "datasets", "kernels"):
         shipped = tmp_path / "site/llmperf" / folder
         names = [{p.relative_to(top) for p in top.rglob("*")} for top in (shipped, ROOT / folder)]
         assert names[0] == names[1]

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from conftest import ROOT, SAXPY
+from conftest import ROOT, SAXPY, refusal
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -165,5 +165,5 @@ def test_a_fixed_tile_sets_the_local_size_and_args_fix_a_scalar(tmp_path):
     )
     trials = plan_of(tmp_path, replace(SAMPLING, args={"rounds": 5})).entries[0].trials
     assert {(trial.launch.lsize, trial.arguments[1]) for trial in trials} == {((16, 16), 5)}
-    with pytest.raises(LlmperfError, match="No kernel has an argument 'round'"):
-        plan_of(tmp_path, replace(SAMPLING, args={"round": 5}))
+    args = ["source=k.cl", "args.round=5", "run=false", "launches.compute_units=2"]
+    assert "No kernel has an argument 'round'" in refusal("llmperf.collect", *args, cwd=tmp_path)

@@ -68,11 +68,11 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def update(self) -> None:
-        self._done += 1
+    def update(self, count: int = 1) -> None:
+        self._done += count
         now = time.monotonic()
         if self._bar is not None:
-            self._bar.update()
+            self._bar.update(count)
         elif now - self._shown >= self._LINE_EVERY_S or self._done == self._total:
             left_s = (now - self._began) / (self._done - self._first) * (self._total - self._done)
             left = f"{int(left_s // 60)}:{int(left_s % 60):02}"

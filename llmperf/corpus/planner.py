@@ -20,11 +20,11 @@ from llmperf.arguments import Argument, Buffer, Parameter, buffer_bytes
 from llmperf.core import Launch, format_time
 from llmperf.corpus.budget import affordable, estimates_ns, thinned
 from llmperf.corpus.launches import arrange, band_groups, ladder_items
-from llmperf.corpus.marks import tunables, variants
 from llmperf.corpus.sources import Source
 from llmperf.errors import LaunchError, SourceError
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import Entry, Plan, Refusal, Target, Trial
+from llmperf.marks import tunables, variants
 from llmperf.model.fast import FastModel
 
 # The least that OpenCL promises of any device, so that a plan runs wherever it is taken.
@@ -206,15 +206,14 @@ def make_plan(
     defines: Any,
     sampling: Sampling,
     model: FastModel,
-    on_file: Callable[[], Any] = lambda: None,
+    on_files: Callable[[int], Any] = lambda count: None,
 ) -> Plan:
     """`model` estimates the launches' times."""
     parts: list[Entry | Refusal] = []
     pending = iter(sources)
     while batch := list(islice(pending, _BATCH)):
         parts += _plan_batch(batch, defines, sampling, model)
-        for _ in batch:
-            on_file()
+        on_files(len(batch))
     entries = tuple(part for part in parts if isinstance(part, Entry))
     return Plan(
         entries,

@@ -14,7 +14,7 @@ from llmperf.model.interval import checked_half_width
 from llmperf.model.prompt import NUMBERS, Prompt
 from llmperf.model.regression import Floats, Regression
 
-FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 2
+FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 3
 # The network's two outputs: a launch's log work from its text, and what the fast model leaves.
 FROM_TEXT, REMAINDER = range(2)
 

@@ -1,6 +1,5 @@
 """The path for launches that the analysis could count: the fast model, then the network."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,7 +67,7 @@ class Counted:
         examples = [example for example in examples if example.work]
         times = self.fast.times([example.work for example in examples if example.work])
         return fit_adjustments(
-            replace(scaling, log_fixed_ns=math.log(self.fast.physics.fixed_ns)),
+            replace(scaling, log_fixed_ns=self.fast.log_fixed_ns),
             [example.prompt for example in examples],
             np.array([time.log_work_ns for time in times]) + self.trust * corrections,
             log_times(examples),

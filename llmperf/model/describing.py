@@ -89,7 +89,7 @@ def describe(
         adjusted_log_half_width=half_width,
         item_range=(min(items), max(items)),
         families={part: rows.families for part, rows in parts.items()},
-        counted=fast and Counted.fit(fast, training, validation, held[:, REMAINDER]),
+        counted=Counted.fit(fast, training, validation, held[:, REMAINDER]) if fast else None,
         codes={part: sorted({k.code for k in rows.kernels}) for part, rows in parts.items()},
     )
     return _adjusted(card, network, parts["train"]) if config.train.adjust else card

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from llmperf.corpus.generator.skeleton import is_generated
 from llmperf.errors import DataError
+from llmperf.marks import is_generated
 from llmperf.model.card import Card
 from llmperf.model.examples import Example, log_times, numbers
 from llmperf.model.network import Network

@@ -1,4 +1,4 @@
-"""The fast model: the physical model with fitted constants, and a residual. It needs no torch."""
+"""The fast model: the physical model with fitted constants, corrected. It needs no torch."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from llmperf.device_profile import Profile
+from llmperf.model.costs import Costs, table_of
 from llmperf.model.residual import Residual, ratios_of
+from llmperf.model.traits import amounts_of, traits_of
 from llmperf.physics import starting
 from llmperf.physics.hardware import Hardware, hardware_from_json, loads_of
 from llmperf.physics.model import Physics
@@ -20,7 +22,7 @@ class FastTime(NamedTuple):
 
     log_fixed_ns: float
     log_work_ns: float
-    physical_ns: float  # without the residual
+    physical_ns: float  # without the correction
     bound: str
 
     @property
@@ -33,29 +35,42 @@ class FastModel:
     hardware: Hardware
     physics: Physics
     residual: Residual
+    costs: Costs | None = None  # in place of the residual, where there were families enough
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "FastModel":
-        hardware, physics = (
+        return cls(
             hardware_from_json(record["hardware"]),
             Physics.from_json(record["physics"]),
+            Residual.from_json(record["residual"]),
+            Costs.from_json(record["costs"]) if record.get("costs") else None,
         )
-        return cls(hardware, physics, Residual.from_json(record["residual"]))
 
     @classmethod
     def unfitted(cls, hardware: Hardware, profile: Profile | None) -> "FastModel":
         return cls(hardware, starting.physics(hardware, profile), Residual({}))
 
+    @property
+    def log_fixed_ns(self) -> float:
+        return math.log((self.costs or self.physics).fixed_ns)
+
     def time(self, work: Work) -> FastTime:
-        estimate, fixed_ns = (
-            self.physics.estimate(loads_of(work, self.hardware)),
-            self.physics.fixed_ns,
-        )
-        log_work = math.log(estimate.busy_ns) + self.residual.of(ratios_of(work, estimate))
-        return FastTime(math.log(fixed_ns), log_work, fixed_ns + estimate.busy_ns, estimate.bound)
+        return self.times([work])[0]
 
     def times(self, works: Sequence[Work]) -> list[FastTime]:
-        return list(map(self.time, works))
-
-    def steady_log_ns(self, time: FastTime) -> float:
-        return time.log_ns
+        physics, costs = self.physics, self.costs
+        loads = [loads_of(work, self.hardware) for work in works]
+        estimates = list(map(physics.estimate, loads))
+        if costs:
+            traits = table_of(list(map(traits_of, works, estimates)), list(costs.traits))
+            amounts = list(map(amounts_of, works, map(physics.scaled, loads)))
+            log_works = costs.log_work(traits, table_of(amounts, list(costs.amounts))).tolist()
+        else:
+            log_works = [
+                math.log(own.busy_ns) + self.residual.of(ratios_of(work, own))
+                for work, own in zip(works, estimates, strict=True)
+            ]
+        return [
+            FastTime(self.log_fixed_ns, log_work, physics.fixed_ns + own.busy_ns, own.bound)
+            for log_work, own in zip(log_works, estimates, strict=True)
+        ]

@@ -3,7 +3,8 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from llmperf.model.fast import FastModel
 from llmperf.model.residual import Residual, ratios_of
+from llmperf.model.traits import amounts_of, traits_of
 from llmperf.physics.hardware import Hardware, loads_of
 from llmperf.physics.model import Floats, Physics
 from llmperf.work import Work
@@ -20,6 +22,8 @@ _FOLDS = 5
 _RIDGES = (100.0, 30.0, 10.0)
 # Two dozen constants need no more rows than this.
 _MAX_FITTED_ROWS = 20_000
+# With fewer, a network has too little to learn from.
+_FAMILIES_FOR_COSTS = 50
 
 
 @dataclass(frozen=True)
@@ -43,49 +47,84 @@ def folds_of(families: Sequence[str]) -> NDArray[np.int64]:
     return np.array([order[name] % _FOLDS for name in families])
 
 
-def fit_fast(hardware: Hardware, start: Physics, given: Iterable[Row]) -> Fit | None:
-    if not (rows := list(given)):
-        return None
-    loads, times = (
-        [loads_of(row.work, hardware) for row in rows],
-        np.array([r.time_ns for r in rows]),
-    )
-    sizes = Counter((row.family, row.work.kernel) for row in rows)
-    weights = np.array([1 / sizes[row.family, row.work.kernel] for row in rows])
-    folds = folds_of([row.family for row in rows])
+class _Fitting:
+    def __init__(self, hardware: Hardware, start: Physics, rows: Sequence[Row]) -> None:
+        self._hardware, self._start, self._rows = hardware, start, rows
+        self._loads = [loads_of(row.work, hardware) for row in rows]
+        self._times = np.array([row.time_ns for row in rows])
+        sizes = Counter((row.family, row.work.kernel) for row in rows)
+        self._weights = np.array([1 / sizes[row.family, row.work.kernel] for row in rows])
+        self._folds = folds_of([row.family for row in rows])
+        self.whole = FastModel(hardware, self._physics_on(self._folds >= 0), Residual({}))
 
-    def physics_on(chosen: NDArray[np.bool_]) -> Physics:
+    def _physics_on(self, chosen: NDArray[np.bool_]) -> Physics:
         own = np.flatnonzero(chosen).tolist()
         kept = sorted(random.Random(0).sample(own, min(len(own), _MAX_FITTED_ROWS)))
-        return start.refitted(
-            [loads[i] for i in kept], times[kept], weights[kept] * len(own) / len(kept)
+        weights = self._weights[kept] * len(own) / len(kept)
+        return self._start.refitted([self._loads[i] for i in kept], self._times[kept], weights)
+
+    def _error(self, predicted_ns: Floats) -> float:
+        return float(self._weights @ np.abs(np.log(predicted_ns / self._times)))
+
+    def _fit(self, model: FastModel, apart: Sequence[FastModel]) -> Fit:
+        pairs = zip(self._rows, self._folds, strict=True)
+        return Fit(model, {row.family: apart[fold] for row, fold in pairs})
+
+    def with_costs(self) -> Fit | None:
+        """None unless they beat the physical model on families that they did not see."""
+        from llmperf.model.pricing import Columns, fit_costs
+
+        physics, traits, amounts, physical_ns = self.whole.physics, Columns(), Columns(), []
+        for row, loads in zip(self._rows, self._loads, strict=True):
+            estimate = physics.estimate(loads)
+            traits.add(row.family, traits_of(row.work, estimate))
+            amounts.add(row.family, amounts_of(row.work, physics.scaled(loads)))
+            physical_ns.append(physics.fixed_ns + estimate.busy_ns)
+        tables = traits.table(), amounts.table()
+        costs = fit_costs(*tables, np.array(physical_ns), self._times, self._weights, self._folds)
+        apart, log_work = [replace(costs, members=(m,)) for m in costs.members], self._times * 0
+        for fold, own in enumerate(apart):
+            held = self._folds == fold
+            log_work[held] = own.log_work(*(table[held] for _, table in tables))
+        if self._error(costs.fixed_ns + np.exp(log_work)) >= self._error(np.array(physical_ns)):
+            return None
+        return self._fit(
+            replace(self.whole, costs=costs), [replace(self.whole, costs=own) for own in apart]
         )
 
-    whole = FastModel(hardware, physics_on(folds >= 0), Residual({}))
-    if not folds.any():
-        return Fit(whole, {})
-    apart = [physics_on(folds != fold) for fold in range(folds.max() + 1)]
-    estimates = [apart[fold].estimate(own) for fold, own in zip(folds, loads, strict=True)]
-    ratios = [ratios_of(row.work, own) for row, own in zip(rows, estimates, strict=True)]
-    busy = np.array([estimate.busy_ns for estimate in estimates])
-    fixed = np.array([apart[fold].fixed_ns for fold in folds])
-    errors, shares = np.log(times / (fixed + busy)), busy / (fixed + busy)
+    def with_residual(self) -> Fit:
+        folds, rows = self._folds, self._rows
+        apart = [self._physics_on(folds != fold) for fold in range(folds.max() + 1)]
+        estimates = [apart[f].estimate(own) for f, own in zip(folds, self._loads, strict=True)]
+        ratios = [ratios_of(row.work, own) for row, own in zip(rows, estimates, strict=True)]
+        busy = np.array([estimate.busy_ns for estimate in estimates])
+        fixed = np.array([apart[fold].fixed_ns for fold in folds])
+        columns = np.log(self._times / (fixed + busy)), busy / (fixed + busy), self._weights
 
-    def residual_on(chosen: NDArray[np.bool_], ridge: float | None) -> Residual:
-        own = [ratios[i] for i in np.flatnonzero(chosen)]
-        if ridge is None:
-            return Residual({})
-        return Residual.fit(own, errors[chosen], shares[chosen], weights[chosen], ridge)
+        def residual_on(chosen: NDArray[np.bool_], ridge: float | None) -> Residual:
+            if ridge is None:
+                return Residual({})
+            errors, shares, weights = (column[chosen] for column in columns)
+            return Residual.fit(list(compress(ratios, chosen)), errors, shares, weights, ridge)
 
-    def out_of_fold(ridge: float | None) -> Floats:
-        residuals = [residual_on(folds != fold, ridge) for fold in range(len(apart))]
-        added = [residuals[fold].of(own) for fold, own in zip(folds, ratios, strict=True)]
-        return np.asarray(np.log(busy) + added)
+        def error(residuals: list[Residual]) -> float:
+            added = [residuals[fold].of(own) for fold, own in zip(folds, ratios, strict=True)]
+            return self._error(fixed + busy * np.exp(added))
 
-    tried = {ridge: out_of_fold(ridge) for ridge in (None, *_RIDGES)}
-    best = min(tried, key=lambda r: weights @ np.abs(np.log((fixed + np.exp(tried[r])) / times)))
-    models = [FastModel(hardware, p, residual_on(folds != i, best)) for i, p in enumerate(apart)]
-    return Fit(
-        FastModel(hardware, whole.physics, residual_on(folds >= 0, best)),
-        {row.family: models[fold] for row, fold in zip(rows, folds, strict=True)},
-    )
+        tried = {
+            ridge: [residual_on(folds != fold, ridge) for fold in range(len(apart))]
+            for ridge in (None, *_RIDGES)
+        }
+        best = min(tried, key=lambda ridge: error(tried[ridge]))
+        models = [FastModel(self._hardware, *own) for own in zip(apart, tried[best], strict=True)]
+        return self._fit(replace(self.whole, residual=residual_on(folds >= 0, best)), models)
+
+
+def fit_fast(hardware: Hardware, start: Physics, given: Iterable[Row]) -> Fit | None:
+    """None if there are no rows."""
+    if not (rows := list(given)):
+        return None
+    fitting, families = _Fitting(hardware, start, rows), len({row.family for row in rows})
+    if families == 1:
+        return Fit(fitting.whole, {})
+    return (families >= _FAMILIES_FOR_COSTS and fitting.with_costs()) or fitting.with_residual()

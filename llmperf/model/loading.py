@@ -15,12 +15,12 @@ from llmperf.analysis.frontend import parse
 from llmperf.analysis.sizing import complete
 from llmperf.analysis.subject import Subject
 from llmperf.core import Launch
-from llmperf.corpus.marks import is_test_only
 from llmperf.data.reading import timed_rows
 from llmperf.data.rows import Row
 from llmperf.data.split import merge_families, shuffled
 from llmperf.devices import Device
 from llmperf.errors import DataError, LlmperfError, first_line
+from llmperf.marks import is_test_only
 from llmperf.model.examples import Example
 from llmperf.model.prompt import launch_prompt
 from llmperf.model.spool import Examples, Spool

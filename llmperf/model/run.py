@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
@@ -58,7 +59,7 @@ def _fast_times(examples: Examples, fit: Fit) -> Iterator[FastTime | None]:
         for family, group in groupby(batch, lambda example: example.family):
             works = [example.work for example in group]
             times = iter(fit.without(family).times([work for work in works if work]))
-            yield from (work and next(times) for work in works)
+            yield from (next(times) if work else None for work in works)
 
 
 def _text_id(config: Config, parts: Mapping[str, Examples]) -> str:
@@ -113,8 +114,10 @@ class Run:
             return cls(config, device, parts, None, text_id, text_id)
         parts = {part: rows.with_fast(_fast_times(rows, fit)) for part, rows in parts.items()}
         fast = (e.fast for part in PARTS for e in parts[part].without_work() if e.fast)
-        # Rounded, so that a fit's last digits do not make it another run.
-        times = [round(fit.model.steady_log_ns(time), 3) for time in fast]
+        # So that a fit's last digits do not make it another run, it is rounded, and what a network
+        # learnt is left out.
+        logs = (math.log(own.physical_ns) if fit.model.costs else own.log_ns for own in fast)
+        times = [round(log_ns, 3) for log_ns in logs]
         return cls(config, device, parts, fit.model, digest([text_id, times]), text_id)
 
     def as_begun_in(self, folder: Path) -> "Run":

@@ -100,7 +100,7 @@ class Spool:
                 "SELECT rows.rowid, kernel FROM rows JOIN ranks USING (kernel) "
                 f"ORDER BY rank, {_NUMBERS}, time_ns, rows.rowid"
             )
-            index = np.fromiter(found, np.dtype((np.int32, 2)))
+            index: NDArray[Any] = np.fromiter(found, np.dtype((np.int32, 2)))
         return Examples(self, kernels, index[:, 0], index[:, 1])
 
     def read(self, row: int, kernel: Kernel, with_work: bool, fast: FastTime | None) -> Example:

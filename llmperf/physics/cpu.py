@@ -85,7 +85,7 @@ def cpu_loads(work: Work, cpu: Cpu) -> dict[str, float]:
         "latency.int": (work.carried.get("int", 0) + work.carried.get("load", 0))
         * cost["chain"]
         / 4,
-        "latency.items": items * max(work.chain_operations, 0) * (not work.barriers) * scalar / 4,
+        "latency.items": items * work.chain_operations * (not work.barriers) * scalar / 4,
         "cache.streamed": moved * (1 - far) * cost["cached_byte"],
         "memory.streamed": moved * far * cost["memory_byte"],
         "memory.scattered": scattered * beyond_core * cost["scattered"],

@@ -50,11 +50,14 @@ class Physics:
             raise ValueError("a constant that is not above zero")
         return found
 
+    def scaled(self, loads: Loads) -> dict[str, float]:
+        return {name: load * self.scales.get(name, 1) for name, load in loads.items()}
+
     def estimate(self, loads: Loads) -> Estimate:
         resources: dict[str, float] = {}
-        for name, load in loads.items():
+        for name, load in self.scaled(loads).items():
             resource = name.partition(".")[0]
-            resources[resource] = resources.get(resource, 0) + load * self.scales.get(name, 1)
+            resources[resource] = resources.get(resource, 0) + load
         busy_ns = float(_norm(np.array([*resources.values()]), self.norm))
         busiest = max(resources, key=resources.__getitem__)
         bound = "launch" if busy_ns < self.fixed_ns else _BOUNDS.get(busiest, busiest)

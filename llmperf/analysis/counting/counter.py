@@ -184,7 +184,9 @@ class Counter:
         groups = float(np.prod(grid.groups, dtype=np.float64))
         issued = (self._ledger.instructions @ census.totals).tolist()
         busiest = float((census.sampled @ self._ledger.instructions).max())
-        operations, local_loads, global_loads = (census.totals[:, GROUPS] @ self._chains).tolist()
+        # What a block adds is a difference of two depths, so a sum can fall below zero.
+        chains = np.maximum(census.totals[:, GROUPS] @ self._chains, 0)
+        operations, local_loads, global_loads = chains.tolist()
         return {
             "divergence": max(1 - issued[ITEMS] / (WARP * issued[WARPS]), 0)
             if issued[WARPS]

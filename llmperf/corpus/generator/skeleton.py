@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import re
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -40,10 +39,6 @@ class Skeleton(NamedTuple):
     def shares(self) -> bool:
         """Whether it has barriers, which every work-item must reach."""
         return any(stage.kind == "share" for stage in self.body)
-
-
-def is_generated(family: str) -> bool:
-    return bool(re.fullmatch("gen_[0-9a-f]{10}", family))
 
 
 def pick(rng: random.Random, weights: Mapping[_Choice, float]) -> _Choice:

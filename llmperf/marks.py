@@ -1,4 +1,4 @@
-"""What a source's comments say: `// llmperf: tune TILE=8,16` and `// llmperf: test-only`."""
+"""What a source says of itself: `// llmperf: tune TILE=8,16` and `// llmperf: test-only`."""
 
 import math
 import random
@@ -14,6 +14,10 @@ _TUNABLE = re.compile(r"\s+([A-Za-z_]\w*)\s*=\s*([\w.+-]+(?:\s*,\s*[\w.+-]+)*)\s
 @lru_cache(64)
 def is_test_only(source: str) -> bool:
     return any(word.lower() != "tune" for word, _ in _MARK.findall(source))
+
+
+def is_generated(family: str) -> bool:
+    return bool(re.fullmatch("gen_[0-9a-f]{10}", family))
 
 
 def tunables(source: str) -> dict[str, list[str]]:
