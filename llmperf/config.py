@@ -96,6 +96,9 @@ class ModelConfig:
 class TrainConfig:
     epochs: int = _setting(3, "passes over the training rows", _POSITIVE)
     max_steps: int | None = _setting(None, "but no more optimizer steps than this", _POSITIVE)
+    probe_sources: int = _setting(
+        0, "first fit the head in closed form, on so many sources", _between(0, 20_000)
+    )
     learning_rate: float = _setting(5e-4, "peak rate of AdamW", _between(1e-9, 1))
     launches_per_source: int = _setting(12, "launches that share one encoding", _between(1, 256))
     sources_per_step: int = _setting(2, "encodings in an optimizer step", _POSITIVE)

@@ -24,7 +24,7 @@ from llmperf.harness.plan import Entry, Plan, Trial
 # The paper warms up twice, and takes the mean of five runs.
 WARM_UPS, RUNS = 2, 5
 # A process and build cost the same for every launch, so only one in so many is run.
-EVERY = 5
+EVERY = 12
 
 
 def host_arguments(entry: Entry, trial: Trial) -> list:
@@ -123,12 +123,11 @@ def shared_plan(scratch: Path, kernels: int) -> Path:
     return path
 
 
-def compare(scratch: Path, kernels: int) -> None:
+def compare(scratch: Path, kernels: int, iterations: int) -> None:
     plan = shared_plan(scratch, kernels)
     ways = {
         "llmperf": ours,
-        "Kernel Tuner, 7 iterations": lambda *args: theirs(*args, 7),
-        "Kernel Tuner, 32 iterations": lambda *args: theirs(*args, 32),
+        f"Kernel Tuner, {iterations} iterations": lambda *args: theirs(*args, iterations),
         "a process and build per launch": papers,
     }
     seconds, times = dict.fromkeys(ways, 0.0), {name: [] for name in ways}
@@ -146,7 +145,8 @@ def compare(scratch: Path, kernels: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kernels", type=int, default=10)
+    parser.add_argument("--kernels", type=int, default=8)
+    parser.add_argument("--iterations", type=int, default=7, help="Kernel Tuner's; 7 is its own")
     parser.add_argument("--plan", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--tuner", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -155,4 +155,4 @@ if __name__ == "__main__":
         print(json.dumps(kernel_tuner(given, options.tuner) if options.tuner else alone(given)))
     else:
         with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), options.kernels)
+            compare(Path(folder), options.kernels, options.iterations)

@@ -1,11 +1,13 @@
 # @package _global_
 # An arm of the study in docs/results.md: the whole path. The other arms build on this one.
 data:
-  validation: 0.08
+  validation: 0.06
 model:
+  layers: 2
   max_source_tokens: 512
 train:
-  max_steps: 3000
-  launches_per_source: 9
-  learning_rate: 0.001
+  probe_sources: 2000
+  max_steps: 500
+  launches_per_source: 6
+  learning_rate: 0.0003
   adjust: false

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from llmperf.model.examples import numbers
-from llmperf.model.prompt import NUMBERS, Prompt
+from llmperf.model.prompt import TAKEN, Prompt
 from llmperf.model.regression import Floats, Regression
 
 # Fewer rows than this leave the kernel to the network.
@@ -19,7 +19,7 @@ MIN_ROWS = 6
 _FOLDS = 3
 # The pull towards no change, in rows' worth: of the fixed cost, the level, and each number. It is
 # strong on the numbers, which move together within a kernel and would trade off wildly beyond it.
-_PENALTIES = np.array([0.5, 0.05, *[1.0] * len(NUMBERS)])
+_PENALTIES = np.array([0.5, 0.05, *[1.0] * TAKEN])
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,23 @@ class Adjustment:
         from scipy.optimize import least_squares
 
         centre = base.standardise(inputs).mean(0)
-        penalties = _PENALTIES[: 2 + len(centre)]
 
         def of(p: Floats) -> Adjustment:
             return cls(float(p[0]), float(p[1] - centre @ p[2:]), tuple(p[2:].tolist()))
 
         def residuals(p: Floats) -> Floats:
-            return np.concatenate([of(p).log_time(base, inputs, log_work) - log_ns, penalties * p])
+            return np.concatenate([of(p).log_time(base, inputs, log_work) - log_ns, _PENALTIES * p])
 
-        return of(least_squares(residuals, np.zeros(len(penalties)), loss="soft_l1", f_scale=0.3).x)
+        return of(
+            least_squares(residuals, np.zeros(len(_PENALTIES)), loss="soft_l1", f_scale=0.3).x
+        )
 
     def log_time(self, base: Regression, inputs: Floats, log_work: Floats) -> Floats:
-        own = self.level + base.standardise(inputs) @ np.array(self.weights[: len(base.mean)])
+        own = self.level + base.standardise(inputs) @ np.array(self.weights)
         return np.asarray(np.logaddexp(base.log_fixed_ns + self.fixed, log_work + own))
 
 
-NONE = Adjustment(0.0, 0.0, (0.0,) * len(NUMBERS))
+NONE = Adjustment(0.0, 0.0, (0.0,) * TAKEN)
 
 
 def fit_adjustments(

@@ -11,7 +11,7 @@ from llmperf.model.counted import Counted
 from llmperf.model.examples import numbers
 from llmperf.model.fast import FastTime
 from llmperf.model.interval import checked_half_width
-from llmperf.model.prompt import NUMBERS, Prompt
+from llmperf.model.prompt import NUMBERS, TAKEN, Prompt
 from llmperf.model.regression import Floats, Regression
 
 FILE, FORMAT, VERSION = "llmperf.json", "llmperf-model", 3
@@ -70,7 +70,7 @@ class Card:
                 record["counted"] = None
             parts = {name: record[name] for name in cls.__dataclass_fields__}
             parts["counted"] = parts["counted"] and Counted.from_json(parts["counted"])
-            if parts["numbers"] != list(NUMBERS):
+            if parts["numbers"] not in (list(NUMBERS), list(NUMBERS[:TAKEN])):
                 raise ValueError("numbers")
             parts["device"] = Device.from_json(parts["device"])
             parts["item_range"] = tuple(parts["item_range"])

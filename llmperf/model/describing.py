@@ -16,7 +16,7 @@ from llmperf.model.examples import fit_regression, log_times
 from llmperf.model.fast import FastModel
 from llmperf.model.interval import covering, log_half_width
 from llmperf.model.network import Network
-from llmperf.model.prompt import NUMBERS, SIZE_NUMBERS
+from llmperf.model.prompt import NUMBERS, SIZES
 from llmperf.model.regression import Floats
 from llmperf.model.spool import BATCH, Examples
 
@@ -69,7 +69,7 @@ def describe(
     model, regression = config.model, network.regression
     held = network.outputs([example.prompt for example in validation])
     errors = np.logaddexp(regression.log_fixed_ns, held[:, FROM_TEXT]) - log_times(validation)
-    half_width = log_half_width(training, len(regression.mean), errors)
+    half_width = log_half_width(training, regression.columns, errors)
     items = [example.launch.items for example in training]
     base = locate(model.name)
     card = Card(
@@ -82,7 +82,7 @@ def describe(
         device=device,
         protocol=PROTOCOL,
         regression=regression,
-        sizes_baseline=fit_regression(training, SIZE_NUMBERS),
+        sizes_baseline=fit_regression(training, SIZES),
         constant_ns=float(np.exp(np.median(log_times(training)))),
         adjustments={},
         log_half_width=half_width,

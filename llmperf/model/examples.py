@@ -7,7 +7,7 @@ import numpy as np
 
 from llmperf.core import Launch
 from llmperf.model.fast import FastTime
-from llmperf.model.prompt import Prompt
+from llmperf.model.prompt import WITH_TRIPS, Prompt
 from llmperf.model.regression import Floats, Regression
 from llmperf.work import Work
 
@@ -32,10 +32,9 @@ def numbers(prompts: Iterable[Prompt]) -> Floats:
     return np.array([prompt.numbers for prompt in prompts])
 
 
-def fit_regression(examples: Sequence[Example], columns: int | None = None) -> Regression:
-    """On the first `columns` of the prompts' numbers, or on all."""
+def fit_regression(
+    examples: Sequence[Example], columns: tuple[int, ...] = WITH_TRIPS
+) -> Regression:
     prompts = [example.prompt for example in examples]
     kernels = len({prompt.source for prompt in prompts})
-    return Regression.fit(
-        np.nan_to_num(numbers(prompts))[:, :columns], log_times(examples), kernels
-    )
+    return Regression.fit(np.nan_to_num(numbers(prompts)), log_times(examples), kernels, columns)

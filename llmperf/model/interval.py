@@ -18,7 +18,7 @@ _UNKNOWN_HALF_WIDTH = math.log(5)
 _MOST_HALF_WIDTH = 50
 
 
-def _out_of_fold_errors(examples: Sequence[Example], columns: int) -> Floats:
+def _out_of_fold_errors(examples: Sequence[Example], columns: tuple[int, ...]) -> Floats:
     folds = folds_of([example.family for example in examples])
     inputs, targets = numbers(example.prompt for example in examples), log_times(examples)
     errors = np.empty(len(examples))
@@ -29,7 +29,9 @@ def _out_of_fold_errors(examples: Sequence[Example], columns: int) -> Floats:
     return errors
 
 
-def log_half_width(training: Sequence[Example], columns: int, validation_errors: Floats) -> float:
+def log_half_width(
+    training: Sequence[Example], columns: tuple[int, ...], validation_errors: Floats
+) -> float:
     """For new kernels: from the model's validation errors, and the regression's out of fold.
 
     A few validation families can all be easy, and they chose the checkpoint. The regression that

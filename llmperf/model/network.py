@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from llmperf.model.card import FROM_TEXT
 from llmperf.model.encoding import can_share, encode_apart, encode_shared
 from llmperf.model.examples import numbers
-from llmperf.model.prompt import NUMBERS, Prompt
+from llmperf.model.prompt import TAKEN, Prompt
 from llmperf.model.regression import Floats, Regression
 
 # Some thirty arguments; more are cut from the middle, as long source is.
@@ -38,7 +38,7 @@ class Head(nn.Module):
 
     def __init__(self, embedding_width: int, state_width: int, outputs: int) -> None:
         super().__init__()
-        self.projection = nn.Linear(len(NUMBERS), embedding_width, bias=False)
+        self.projection = nn.Linear(TAKEN, embedding_width, bias=False)
         self.readout = nn.Linear(2 * state_width, outputs)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
@@ -88,7 +88,6 @@ class Network(nn.Module):
         """For prompts of one source, its mean state beside each suffix's last: [n, 2 x width]."""
         source = self._embed(prompts[0].source, self._max_source_tokens, is_start=True)
         standard = self.regression.standardise(numbers(prompts))
-        standard = np.pad(standard, ((0, 0), (0, len(NUMBERS) - standard.shape[1])))
         projected = self.head.projection(self._tensor(standard)).to(source.dtype)
         suffixes = []
         for prompt, own in zip(prompts, projected, strict=True):

@@ -29,6 +29,8 @@ class Settings:
     families: int = 8
     huber: float = 0.1
     share: float = 0.01
+    tilt: float = 0.0
+    floor: float = 0.5
 
 
 class Columns:
@@ -96,6 +98,7 @@ def _member(
         work = (terms - peak).clamp_min(-30).exp().sum(1).log() + peak[:, 0]
         predicted = torch.logaddexp(work, log_fixed)
         loss = nn.functional.smooth_l1_loss(predicted, targets[rows], beta=settings.huber)
+        loss = loss + settings.tilt * (predicted - targets[rows]).mean()
         (loss + settings.pull * (changes - changes.mean(0)).square().mean()).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -114,7 +117,7 @@ def fit_costs(
 ) -> Costs:
     """Its members are in the order of the folds."""
     table = traits[1]
-    scaling = table.min(0), table.max(0), table.mean(0), np.maximum(table.std(0), 0.5)
+    scaling = table.min(0), table.max(0), table.mean(0), np.maximum(table.std(0), settings.floor)
     costs = Costs(
         0.8 * float(np.quantile(times_ns, 0.002)),
         dict(zip(traits[0], zip(*(own.tolist() for own in scaling), strict=True), strict=True)),

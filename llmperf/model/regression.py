@@ -25,20 +25,28 @@ class Regression:
     weights: tuple[float, ...]
     intercept: float
     log_fixed_ns: float
+    columns: tuple[int, ...]  # which of a prompt's numbers it takes
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Regression":
         mean, scale, weights = (tuple(map(float, record[k])) for k in ("mean", "scale", "weights"))
-        return cls(mean, scale, weights, float(record["intercept"]), float(record["log_fixed_ns"]))
+        columns = tuple(map(int, record.get("columns", range(len(mean)))))
+        if len(columns) != len(mean) or not set(columns) <= set(range(len(NUMBERS))):
+            raise ValueError("a regression's columns")
+        constants = float(record["intercept"]), float(record["log_fixed_ns"])
+        return cls(mean, scale, weights, *constants, columns)
 
     @classmethod
-    def fit(cls, numbers: Floats, log_ns: Floats, kernels: int) -> "Regression":
+    def fit(
+        cls, numbers: Floats, log_ns: Floats, kernels: int, columns: tuple[int, ...]
+    ) -> "Regression":
         from scipy.optimize import least_squares
 
+        numbers = numbers[:, columns]
         mean, scale = numbers.mean(0), np.maximum(numbers.std(0), 1.0)
         standard = (numbers - mean) / scale
         penalty = np.sqrt(_RIDGE * len(log_ns) / kernels)
-        prior = scale * np.log(2) * [name in PROPORTIONAL for name in NUMBERS[: len(scale)]]
+        prior = scale * np.log(2) * [NUMBERS[i] in PROPORTIONAL for i in columns]
         penalties = np.full(len(prior), penalty)
         penalties[0] = 0.3
 
@@ -48,13 +56,12 @@ class Regression:
 
         start = np.array([np.quantile(log_ns, 0.02) - 0.5, np.median(log_ns), *prior])
         found = least_squares(residuals, start, loss="soft_l1", f_scale=0.5).x.tolist()
-        return cls(
-            tuple(mean.tolist()), tuple(scale.tolist()), tuple(found[2:]), found[1], found[0]
-        )
+        scaling = tuple(mean.tolist()), tuple(scale.tolist())
+        return cls(*scaling, tuple(found[2:]), found[1], found[0], columns)
 
     def standardise(self, numbers: Floats) -> Floats:
-        """Takes as many columns as it was fitted on; an unknown number is an average one."""
-        return np.nan_to_num((numbers[:, : len(self.mean)] - self.mean) / self.scale)
+        """An unknown number is an average one."""
+        return np.nan_to_num((numbers[:, self.columns] - self.mean) / self.scale)
 
     def log_work(self, numbers: Floats) -> Floats:
         return np.asarray(self.intercept + self.standardise(numbers) @ np.array(self.weights))

@@ -28,7 +28,7 @@ from llmperf.model.fast import FastModel, FastTime
 from llmperf.model.fitting import Fit, Row, fit_fast
 from llmperf.model.loading import load_examples
 from llmperf.model.network import Network
-from llmperf.model.prompt import NUMBERS
+from llmperf.model.prompt import WITH_TRIPS, WITHOUT_TRIPS
 from llmperf.model.spool import Examples
 from llmperf.model.training import Schedule, Trainer
 from llmperf.model.weights import weight_dtype, write_weights
@@ -38,6 +38,7 @@ from llmperf.physics.hardware import hardware_of
 PARTS = ("train", "validation", "test")
 # At these values a setting is no part of a run's id, which stored runs have without it.
 _NEUTRAL = {"pretrained": True, "loop_trips": True, "max_steps": None, "adjust": True}
+_NEUTRAL |= {"probe_sources": 0}
 
 
 def split(examples: Examples, config: Config) -> dict[str, Examples]:
@@ -150,7 +151,7 @@ class Run:
         lm = add_adapter(base, model.lora_rank, model.lora_alpha).to(accelerator.device)
         regression = fit_regression(
             list(training.without_work().sample(FITTED_ROWS)),
-            None if model.loop_trips else NUMBERS.index("loop_trips"),
+            WITH_TRIPS if model.loop_trips else WITHOUT_TRIPS,
         )
         network = Network(
             tokenizer, lm, regression, model.max_source_tokens, corrects_fast=bool(self.fast)

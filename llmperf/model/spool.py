@@ -18,13 +18,13 @@ from llmperf.core import Launch
 from llmperf.errors import DataError, first_line
 from llmperf.model.examples import Example
 from llmperf.model.fast import FastTime
-from llmperf.model.prompt import NUMBERS, Prompt
+from llmperf.model.prompt import NUMBERS, TAKEN, Prompt
 from llmperf.work import Work
 
 Positions = NDArray[np.int32]
 
 BATCH = 1024
-_NUMBERS = ", ".join(f"n{i}" for i in range(len(NUMBERS)))
+_NUMBERS, _ORDER = (", ".join(f"n{i}" for i in range(n)) for n in (len(NUMBERS), TAKEN))
 _UNUSED: dict[str, Any] = {"lines": (), "args": {}, "assumed": (), "warnings": ()}
 
 
@@ -98,7 +98,7 @@ class Spool:
             self._file.executemany("REPLACE INTO ranks VALUES (?, ?)", pairs)
             found = self._file.execute(
                 "SELECT rows.rowid, kernel FROM rows JOIN ranks USING (kernel) "
-                f"ORDER BY rank, {_NUMBERS}, time_ns, rows.rowid"
+                f"ORDER BY rank, {_ORDER}, time_ns, rows.rowid"
             )
             index: NDArray[Any] = np.fromiter(found, np.dtype((np.int32, 2)))
         return Examples(self, kernels, index[:, 0], index[:, 1])

@@ -23,6 +23,7 @@ from llmperf.model.card import FROM_TEXT, REMAINDER
 from llmperf.model.checkpoint import TrainingState
 from llmperf.model.examples import Example, log_times
 from llmperf.model.network import Network
+from llmperf.model.probing import probe
 from llmperf.model.spool import Examples, Positions
 
 # Launches of one source, which share its encoding.
@@ -57,6 +58,7 @@ class Schedule:
         packs = sum(math.ceil(len(own) / config.launches_per_source) for own in self._sources)
         each = math.ceil(packs / config.sources_per_step)
         self.steps = min(each * config.epochs, config.max_steps or each * config.epochs)
+        self.probes = config.probe_sources > 0
         self.ends = [*range(each, self.steps, each), self.steps]  # of the epochs
 
     def _positions(self) -> Iterator[list[Positions]]:
@@ -69,6 +71,13 @@ class Schedule:
                 packs += [rows[start::count] for start in range(count)]
             rng.shuffle(packs)
             yield from (packs[start : start + size] for start in range(0, len(packs), size))
+
+    def probed(self) -> Iterator[Pack]:
+        """A pack of each of `probe_sources` sources."""
+        rng, config = random.Random(f"{self._seed}/probe"), self._config
+        for positions in rng.sample(self._sources, min(config.probe_sources, len(self._sources))):
+            count = min(config.launches_per_source, len(positions))
+            yield list(self._examples.take(positions[rng.sample(range(len(positions)), count)]))
 
     def starting_at(self, step: int) -> Iterator[list[Pack]]:
         for packs in islice(self._positions(), step, self.steps):
@@ -141,6 +150,9 @@ class Trainer:
         is_first = self._accelerator.is_main_process
         if state.step == 0:
             _scale_head(self._network, self._schedule)
+            if is_first and self._schedule.probes:
+                probe(self._network, self._schedule.probed())
+                self._end_epoch(validation)  # so that the steps have to improve on it
         broadcast([tensor.data for tensor in checkpoint.learnt(self._network).values()])
         for packs in self._schedule.starting_at(state.step):
             state.losses.append(self._step(packs))

@@ -14,6 +14,8 @@ _AMOUNTS = (
     *("global_load_bytes", "global_store_bytes", "local_load_bytes", "constant_bytes"),
 )
 _SIZES = ("footprint_bytes", "group_footprint_bytes", "local_bytes", "registers")
+# Below this many work-items a side, a compiler may know that the ids fit in 16 bits.
+_NARROW = 65_535
 _FLAGS = ("data_branches", "data_loops", "data_addresses")
 
 
@@ -54,6 +56,7 @@ def traits_of(work: Work, estimate: Estimate) -> dict[str, float]:
         "width": math.log(width),
         # Rows whose length is a multiple of a large power of two share the caches' sets.
         "width_twos": math.log(width & -width) * (len(work.gsize) > 1),
+        "is_narrow": float(max(work.gsize) < _NARROW),
         "busy": math.log(estimate.busy_ns + 1),
         "trip": math.log1p(operations / trips) * (work.loop_trips > 0),
         "choices": math.log1p(max(work.branches - work.loop_trips, 0) / items),
