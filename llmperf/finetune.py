@@ -75,8 +75,9 @@ def _train(job: "Run", accelerator: Any, out: Path) -> None:
         note(f"warning: some processes are idle: set train.sources_per_step={processes} or more.")
     if not network.shares_encoding:
         note("warning: this model cannot share a source's encoding among launches, and is slow.")
+    validation = list(job.parts["validation"].without_work().sample(_CHOOSING_ROWS))
+    trainer.begin(validation)
     with Progress("Training", trainer.steps, "steps", state.step) as progress:
-        validation = list(job.parts["validation"].without_work().sample(_CHOOSING_ROWS))
         for epoch in trainer.run(validation, out / checkpoint.FILE, job.id, progress.update):
             if validation:
                 progress.write(f"Epoch {epoch}: validation loss {state.validation[-1][1]:.3f}")

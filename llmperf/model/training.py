@@ -139,6 +139,15 @@ class Trainer:
     def resume(self, path: Path) -> None:
         self.state = checkpoint.read(path, self._network, self._optimizer)
 
+    def begin(self, validation: Sequence[Example]) -> None:
+        """What comes before the first step, and is not done again in a resumed run."""
+        if self.state.step == 0:
+            _scale_head(self._network, self._schedule)
+            if self._accelerator.is_main_process and self._schedule.probes:
+                probe(self._network, self._schedule.probed())
+                self._end_epoch(validation)  # so that the steps have to improve on it
+        broadcast([tensor.data for tensor in checkpoint.learnt(self._network).values()])
+
     def run(
         self, validation: Sequence[Example], path: Path, run_id: str, on_step: Callable[[], Any]
     ) -> Iterator[int]:
@@ -148,12 +157,6 @@ class Trainer:
         """
         state, saved_at, ends = self.state, -math.inf, self._schedule.ends
         is_first = self._accelerator.is_main_process
-        if state.step == 0:
-            _scale_head(self._network, self._schedule)
-            if is_first and self._schedule.probes:
-                probe(self._network, self._schedule.probed())
-                self._end_epoch(validation)  # so that the steps have to improve on it
-        broadcast([tensor.data for tensor in checkpoint.learnt(self._network).values()])
         for packs in self._schedule.starting_at(state.step):
             state.losses.append(self._step(packs))
             state.step += 1
