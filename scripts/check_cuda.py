@@ -76,6 +76,7 @@ def check(config: transformers.PretrainedConfig, on_cpu: bool) -> bool:
         save_base(config, folder)
         network = network_on(accelerator.device, folder, regression)
         trainer = Trainer(network, accelerator, schedule, settings.learning_rate)
+        trainer.begin([])
         list(trainer.run([], Path(folder) / checkpoint.FILE, "check", lambda: None))
         trainer.resume(Path(folder) / checkpoint.FILE)
         reference = network_on(torch.device("cpu"), folder, regression)
