@@ -7,7 +7,7 @@ model:
   max_source_tokens: 512
 train:
   probe_sources: 2000
-  max_steps: 1800
+  max_steps: 3600
   launches_per_source: 6
   learning_rate: 0.0003
   adjust: false
