@@ -82,14 +82,14 @@ def _benches(config: Config) -> list[Bench]:
 
 
 def _collect(config: Config, as_json: bool) -> None:
-    from llmperf.cli.running import run_and_report
+    from llmperf.cli.running import read_plan, run_and_report
 
     own = config.source, config.generate, config.defines, config.args, config.include_dirs
     if config.plan and (any(own) or config.variants):
         raise ConfigError("A plan holds its own source: give plan or source, not both.")
     out, benches = Path(str(config.out)), _benches(config) if config.run else []
     if config.plan:
-        plan = Plan.read(user_path(config.plan)).shard(config.shard, config.shards)
+        plan = read_plan(user_path(config.plan), config.shard, config.shards, out)
     else:
         plan = _plan(config, benches[0] if benches else None)
     if benches:

@@ -11,7 +11,7 @@ from llmperf.cli.console import Progress, emit, note
 from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.core import counted
-from llmperf.errors import ModelError
+from llmperf.errors import DataError, ModelError
 from llmperf.files import locked, read_versioned, write_json, write_text
 
 if TYPE_CHECKING:
@@ -56,7 +56,12 @@ def _score_further(job: "Run", out: Path) -> dict[str, Any]:
     for name, folder in _further_sets(job.config, job.device).items():
         note(f"Scoring {name}")
         examples = load_examples(folder, job.device, with_work=bool(card.counted))
-        metrics[name] = evaluate(network, card, select(examples, card, "test"), "test").metrics
+        try:
+            unseen = select(examples, card, "test")
+        except DataError:
+            note(f"warning: {name} has only families that the model saw, and is not scored.")
+        else:
+            metrics[name] = evaluate(network, card, unseen, "test").metrics
     return metrics
 
 
@@ -136,12 +141,13 @@ def _finetune(config: Config, as_json: bool) -> None:
 
     accelerator = make_accelerator(config.train)
     with locked(out) if accelerator.is_main_process else nullcontext(), enough_memory():
-        if (begun := job.as_begun_in(out)) is not job:
+        begun = job.as_begun_in(out)
+        if job.fast and not begun.fast:
             note(
                 f"{out} holds this run without a fast model, so it stays text-only: add "
                 "overwrite=true to train both stages."
             )
-            job = begun
+        job = begun
         if job.is_done(out):
             note(f"{out} already holds this very run.")
         else:
@@ -159,7 +165,7 @@ def _finetune(config: Config, as_json: bool) -> None:
             "\nThese families also chose the model, so the figures flatter it: `python -m "
             "llmperf.evaluate` scores unseen ones."
         )
-    if further:
+    if further.get("also_test"):
         table += f"\n\nUnseen families of the further sets:\n{sets_table(further['also_test'])}"
     emit({"model": str(out), **scored, **further}, f"{table}\nThe model is in {out}", as_json)
 

@@ -4,7 +4,10 @@ import dataclasses
 import json
 import shutil
 import socket
+import threading
 import tracemalloc
+from collections import Counter
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -12,10 +15,19 @@ import torch
 from conftest import FEW, ROOT, SAXPY, refusal, run
 from safetensors.torch import load_file
 from test_collect import assert_complete, write_kernels
+from test_planning import plan_of
 
 import llmperf
-from llmperf.config import Config, TrainConfig
+from llmperf.config import Config, TimingConfig, TrainConfig
+from llmperf.data.collection import run_plan
 from llmperf.data.inventory import locate_dataset, timed_devices
+from llmperf.data.merging import merge, shards_in
+from llmperf.data.split import split_families
+from llmperf.data.store import Store, parts
+from llmperf.data.stretches import Stretches
+from llmperf.errors import DataError
+from llmperf.harness import warming
+from llmperf.harness.bench import Bench
 from llmperf.harness.plan import Plan, digest
 from llmperf.model.loading import load_examples
 from llmperf.model.run import Run, split
@@ -61,6 +73,53 @@ def test_a_merge_prefers_a_timed_row_and_refuses_another_device(tmp_path):
     other.to_parquet(tmp_path / "good/rows.parquet")
     assert "not comparable" in refusal("llmperf", "merge", "good", "-o", "both", cwd=tmp_path)
     assert "no data set" in refusal("llmperf", "merge", "absent", "-o", "both", cwd=tmp_path)
+
+
+def test_a_merge_follows_its_shards_as_they_grow_and_are_edited(tmp_path):
+    rows, shard = pd.read_parquet(STORED), tmp_path / "shard=0"
+
+    def merged():
+        merge(shards_in([tmp_path], tmp_path), tmp_path)
+        return sorted(row for part in parts(tmp_path) for row in pd.read_parquet(part).id)
+
+    shard.mkdir()
+    rows[:20].to_parquet(shard / "first.parquet")
+    assert merged() == sorted(rows.id[:20])
+    rows[20:].to_parquet(shard / "second.parquet")
+    assert merged() == sorted(rows.id)
+    Store(shard).set_aside(rows.id[:5])
+    assert merged() == sorted(rows.id[5:])
+    with pytest.raises(DataError, match="nothing to add"):
+        shards_in([shard], shard)
+    rows.assign(device_info=rows.device_info.shift()).to_parquet(shard / "second.parquet")
+    with pytest.raises(DataError, match="damaged"):
+        merged()
+
+
+def test_a_shard_does_not_replace_the_plan_that_it_is_a_part_of(tmp_path):
+    shutil.copy(STORED / "_plan.json", tmp_path)
+    assert "own" in refusal("llmperf.collect", "plan=.", "out=.", "shards=2", cwd=tmp_path)
+    assert "own" in refusal("llmperf", "run", "_plan.json", "--out=.", "--shards=2", cwd=tmp_path)
+    assert Plan.read(tmp_path) == Plan.read(STORED)
+
+
+def test_each_bench_takes_kernels_and_no_launch_is_timed_twice(tmp_path, monkeypatch):
+    write_kernels(tmp_path, FILES)
+    plan, benches, taken = plan_of(tmp_path / "src"), [Bench(), Bench()], []
+    time, both = Stretches.time, threading.Barrier(2, timeout=60)
+
+    def noted(self, entry, trial):
+        if self._bench not in dict(taken):
+            both.wait()
+        taken.append((self._bench, entry.id_of(trial)))
+        return time(self, entry, trial)
+
+    monkeypatch.setattr(warming, "cores", lambda: 1)  # so that a batch is four of the five kernels
+    monkeypatch.setattr(Stretches, "time", noted)
+    run_plan(plan, benches, Store(tmp_path), TimingConfig(repeats=0, budget_s=0.001), Mock())
+    assert set(dict(taken)) == set(benches) and len({own for _, own in taken}) == len(taken)
+    stored = [row for part in parts(tmp_path) for row in pd.read_parquet(part).id]
+    assert sorted(stored) == sorted(e.id_of(trial) for e in plan.entries for trial in e.trials)
 
 
 def test_a_launched_jobs_error_comes_back_as_a_message(tmp_path):
@@ -136,6 +195,21 @@ def test_a_runs_id_is_the_digest_that_stored_runs_have():
         for part, own in job.parts.items()
     }
     assert job.id == digest([settings, rows])
+
+
+def test_a_run_begun_with_a_fast_model_of_version_2_goes_on(tmp_path, monkeypatch):
+    (device,) = timed_devices(STORED)
+    begun = Run.prepare(Config(), STORED, device)
+    monkeypatch.setattr("llmperf.model.run.FITTED_ROWS", 10)
+    monkeypatch.setattr("llmperf.model.run._held_ids", lambda _: {"checkpoint": begun.id})
+    job = Run.prepare(Config(), STORED, device)
+    assert job.id != begun.id and job.as_begun_in(tmp_path).fast == begun.fast
+
+
+def test_many_test_only_families_leave_most_of_the_rest_to_training():
+    families = list(map(str, range(240)))
+    found = Counter(split_families(families, 0.15, 0.15, 0, families[40:]).values())
+    assert found == {"train": 27, "validation": 13, "test": 200}
 
 
 def test_each_epoch_has_every_row_once_and_the_steps_can_be_capped():

@@ -1,6 +1,8 @@
 """Noisy stretches, on a real device whose reference kernel is made to read as each test needs."""
 
 import itertools
+import math
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -55,3 +57,16 @@ def test_a_noisy_stretch_is_repeated_then_flagged(
     assert sum(map(len, aside)) == discarded
     if aside:  # the quietest attempt is the one that is kept
         assert (row.measured_at < aside[0].measured_at.min()) == is_flagged
+
+
+def test_a_stop_during_the_repeats_keeps_the_flag(bench, tmp_path, monkeypatch):
+    own = stretches.Stretches(bench, Store(tmp_path), stretches.Asides(tmp_path), TimingConfig())
+    (tmp_path / "k.cl").write_text(SAXPY)
+    (entry,) = plan_of(tmp_path).entries
+    monkeypatch.setattr(stretches, "_STRETCH_S", math.inf)
+    own.time(entry, entry.trials[0])
+    monkeypatch.setattr(own, "_departure", Mock(side_effect=[1.0, KeyboardInterrupt]))
+    with pytest.raises(KeyboardInterrupt):
+        own.end()
+    own.close()
+    assert list(pd.read_parquet(*parts(tmp_path)).busy) == [True]

@@ -113,16 +113,15 @@ def _devices(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from llmperf.cli.running import run_and_report
+    from llmperf.cli.running import read_plan, run_and_report
     from llmperf.config import Config, TimingConfig, check
     from llmperf.harness.bench import Bench
-    from llmperf.harness.plan import Plan
 
     timing = TimingConfig(
         timeout_s=options.timeout_s, retry=options.retry, max_minutes=options.max_minutes
     )
     check(Config(timing=timing, shard=options.shard, shards=options.shards))
-    plan = Plan.read(options.plan).shard(options.shard, options.shards)
+    plan = read_plan(options.plan, options.shard, options.shards, options.out)
     benches, is_shard = [Bench(options.device)], options.shards > 1
     run_and_report(plan, benches, options.out, timing, options.json, is_shard=is_shard)
 
@@ -136,12 +135,15 @@ def _import(options: argparse.Namespace) -> None:
 def _merge(options: argparse.Namespace) -> None:
     from llmperf.core import counted
     from llmperf.data.merging import merge, shards_in
+    from llmperf.data.store import SUPERSEDED
     from llmperf.files import locked
 
     shards, out = shards_in(options.folder, options.out), options.out
     with locked(out):
         counts = merge(shards, out)
     text = f"Added {counted(counts['added'], 'row')} of {counted(len(shards), 'data set')} to {out}"
+    if counts["superseded"]:
+        note(f"Moved {counted(counts['superseded'], 'outdated row')} to {out / SUPERSEDED}")
     record = {"dataset": str(out), "merged": list(map(str, shards)), **counts}
     emit(record, f"{text}, which now has {counts['rows']}.", options.json)
 

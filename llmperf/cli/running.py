@@ -11,7 +11,7 @@ from llmperf.data.collection import check_device, remaining, run_plan, summarize
 from llmperf.data.store import SUPERSEDED, Store
 from llmperf.data.superseding import superseded
 from llmperf.device_profile import Profile
-from llmperf.errors import DataError
+from llmperf.errors import ConfigError, DataError
 from llmperf.files import locked
 from llmperf.harness.bench import Bench
 from llmperf.harness.microbenchmarks import profile_of
@@ -50,6 +50,16 @@ def _describe(summary: dict[str, Any]) -> str:
         if summary[key]:
             lines.append(f"{summary[key]} {text}")
     return "\n".join(lines)
+
+
+def read_plan(path: Path, shard: int, shards: int, out: Path) -> Plan:
+    """`out` gets a copy of what is returned."""
+    if shards > 1 and (out / FILE).resolve() in (path.resolve(), (path / FILE).resolve()):
+        raise ConfigError(
+            f"This shard's plan would replace the whole one in {out}: give each shard a folder of "
+            "its own for out, and join them with `llmperf merge`."
+        )
+    return Plan.read(path).shard(shard, shards)
 
 
 def run_and_report(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from llmperf.data.collection import NOT_RUN
 from llmperf.data.inventory import files_of
 from llmperf.data.rows import SCHEMA, Row
-from llmperf.data.store import Store, device_of, parts, stream_part
+from llmperf.data.store import SUPERSEDED, Store, device_of, parts, stream_part
 from llmperf.data.stretches import DISCARDED, REFERENCE
 from llmperf.device_profile import Profile
 from llmperf.devices import Device
@@ -19,13 +19,15 @@ from llmperf.harness.outcome import Status
 
 
 def shards_in(folders: Sequence[Path], out: Path) -> list[Path]:
-    """A folder that holds no rows itself stands for its subfolders that do."""
+    """Those of the folders, and of their subfolders, that hold rows."""
     found = []
     for folder in folders:
-        inner = [] if parts(folder) else [own for own in sorted(folder.glob("[!.]*")) if parts(own)]
-        files_of(inner[0] if inner else folder)
-        found += inner or [folder]
-    return [own for own in dict.fromkeys(found) if own.resolve() != out.resolve()]
+        holding = [own for own in (folder, *sorted(folder.glob("[!.]*"))) if parts(own)]
+        files_of(holding[0] if holding else folder)
+        found += holding or [folder]
+    if others := [own for own in dict.fromkeys(found) if own.resolve() != out.resolve()]:
+        return others
+    raise DataError(f"There is nothing to add to {out} but its own rows: name other data sets.")
 
 
 def _rows(folder: Path, columns: Sequence[str]) -> Iterator[Row]:
@@ -36,7 +38,7 @@ def _sole_device(folders: Sequence[Path], store: Store) -> Device | None:
     found = [(store.folder, device) for device in store.devices]
     for folder in folders:
         infos = {row["device_info"] for row in _rows(folder, ["device_info"])}
-        found += [(folder, device_of(info)) for info in sorted(infos)]
+        found += [(folder, device_of(info)) for info in sorted(infos, key=str)]
     for folder, device in found:
         if device.identity != found[0][1].identity:
             raise DataError(
@@ -48,6 +50,15 @@ def _sole_device(folders: Sequence[Path], store: Store) -> Device | None:
 
 def _worth(status: str) -> int:
     return 2 if status == Status.OK else status not in NOT_RUN
+
+
+def _outdated(folders: Sequence[Path], store: Store) -> set[str]:
+    """Rows that an earlier merge took from these folders, and that they have since set aside."""
+    old = (part for folder in folders for part in parts(folder / SUPERSEDED))
+    ids = {row["id"] for part in old for row in stream_part(part, ["id"])} & store.rows.keys()
+    if ids:
+        ids.difference_update(row["id"] for folder in folders for row in _rows(folder, ["id"]))
+    return ids
 
 
 def _copy_asides(folder: Path, out: Path) -> None:
@@ -64,6 +75,7 @@ def merge(folders: Sequence[Path], out: Path) -> dict[str, int]:
     """Of two rows of one launch a timed one is kept, and else the first. The caller locks `out`."""
     store, counts = Store(out), {"added": 0, "already_there": 0}
     device = _sole_device(folders, store)
+    counts["superseded"] = store.set_aside(_outdated(folders, store))
     try:
         for folder in folders:
             for row in _rows(folder, SCHEMA.names):

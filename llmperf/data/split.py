@@ -36,6 +36,7 @@ def split_families(
     """Each family's part. Training gets at least one, then validation, then test.
 
     `test_only` families count towards the test share, and are trained on only if there is no other.
+    Validation then takes at most a third of the rest.
     """
     everything = shuffled(families, seed)
     order = [family for family in everything if family not in test_only] or everything
@@ -43,7 +44,8 @@ def split_families(
     def count(share: float, given: int, available: int) -> int:
         return max(0, min(max(round(share * len(everything)), share > 0) - given, available))
 
-    validating = count(validation, 0, len(order) - 1)
+    most = len(order) - 1 if len(order) == len(everything) else len(order) // 3
+    validating = count(validation, 0, max(most, min(len(order) - 1, 1)))
     testing = count(test, len(everything) - len(order), len(order) - 1 - validating)
     names = ["test"] * testing + ["validation"] * validating + ["train"] * len(order)
     return dict.fromkeys(everything, "test") | dict(zip(order, names, strict=False))

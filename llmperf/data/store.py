@@ -126,7 +126,7 @@ class Store(Appender):
                 time_ns = row["time_ns"] if status == Status.OK else None
                 self.rows[row["id"]] = Stored(status, time_ns, part)
                 infos.add(row["device_info"])
-        self.devices = [device_of(info) for info in sorted(infos)]
+        self.devices = [device_of(info) for info in sorted(infos, key=str)]
         super().__init__(folder)
 
     def add(self, row: Row) -> None:

@@ -52,6 +52,7 @@ class Stretches:
         self._readings, self._discarded = asides.readings, asides.discarded
         self._reference: Reference | None = None
         self._open: list[tuple[Entry, Trial, Row]] = []
+        self._is_noisy = False  # of the open rows, as far as is known
         self._before, self._read_at = 0.0, -math.inf
         self._timed = self._repeated = 0
 
@@ -73,28 +74,31 @@ class Stretches:
         if not self._open:
             return
         limit, least = math.log1p(self._timing.drift), self._departure()
+        self._is_noisy = least > limit
         for _ in range(self._timing.repeats):
-            if least <= limit or self._repeated > _FREE_REPEATS + _MOST_REPEATED * self._timed:
+            if not self._is_noisy or self._repeated > _FREE_REPEATS + _MOST_REPEATED * self._timed:
                 break
             other = [(entry, trial, self._run(entry, trial)[1]) for entry, trial, _ in self._open]
             self._repeated += len(other)
             departure = self._departure()
             if departure < least and all(row["status"] == Status.OK for *_, row in other):
                 least, self._open, other = departure, other, self._open
+                self._is_noisy = least > limit
             for *_, row in other:
                 self._discarded.add(row)
-        self._release(is_noisy=least > limit)
+        self._release()
 
     def close(self) -> None:
         """Saves all that was timed, without touching the device."""
-        self._release(is_noisy=False)
+        self._release()
         for rows in (self._store, self._discarded, self._readings):
             rows.flush()
 
-    def _release(self, is_noisy: bool) -> None:
+    def _release(self) -> None:
         while self._open:
             *_, row = self._open.pop(0)
-            self._store.add({**row, "busy": row["busy"] or is_noisy})
+            self._store.add({**row, "busy": row["busy"] or self._is_noisy})
+        self._is_noisy = False
 
     def _run(self, entry: Entry, trial: Trial) -> tuple[Outcome, Row]:
         bench = self._bench

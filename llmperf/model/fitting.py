@@ -32,7 +32,7 @@ class Fit:
     _apart: dict[str, FastModel]
 
     def without(self, family: str) -> FastModel:
-        """A model that was fitted without the family's rows, if there were any others."""
+        """Fitted without the family's rows, but for the constants under learnt costs."""
         return self._apart.get(family, self.model)
 
 
@@ -120,11 +120,14 @@ class _Fitting:
         return self._fit(replace(self.whole, residual=residual_on(folds >= 0, best)), models)
 
 
-def fit_fast(hardware: Hardware, start: Physics, given: Iterable[Row]) -> Fit | None:
+def fit_fast(
+    hardware: Hardware, start: Physics, given: Iterable[Row], *, with_costs: bool = True
+) -> Fit | None:
     """None if there are no rows."""
     if not (rows := list(given)):
         return None
     fitting, families = _Fitting(hardware, start, rows), len({row.family for row in rows})
     if families == 1:
         return Fit(fitting.whole, {})
-    return (families >= _FAMILIES_FOR_COSTS and fitting.with_costs()) or fitting.with_residual()
+    may_learn = with_costs and families >= _FAMILIES_FOR_COSTS
+    return (may_learn and fitting.with_costs()) or fitting.with_residual()

@@ -47,12 +47,16 @@ def split(examples: Examples, config: Config) -> dict[str, Examples]:
     return {part: examples.of_families(f for f in part_of if part_of[f] == part) for part in PARTS}
 
 
-def fit_on(training: Examples, dataset: Path, device: Device) -> Fit | None:
-    """None if no row was counted."""
+def fit_on(
+    training: Examples, dataset: Path, device: Device, *, as_version_2: bool = False
+) -> Fit | None:
+    """None if no row was counted. Models of version 2 took every row, and had no learnt costs."""
     profile = Profile.read(dataset if dataset.is_dir() else dataset.parent, device)
     hardware = hardware_of(device, profile)
-    rows = (Row(e.family, e.work, e.time_ns) for e in training.sample(FITTED_ROWS) if e.work)
-    return fit_fast(hardware, starting.physics(hardware, profile), rows)
+    chosen = training if as_version_2 else training.sample(FITTED_ROWS)
+    rows = (Row(e.family, e.work, e.time_ns) for e in chosen if e.work)
+    start = starting.physics(hardware, profile)
+    return fit_fast(hardware, start, rows, with_costs=not as_version_2)
 
 
 def _fast_times(examples: Examples, fit: Fit) -> Iterator[FastTime | None]:
@@ -95,6 +99,7 @@ def _held_ids(folder: Path) -> dict[str, str]:
 @dataclass(frozen=True)
 class Run:
     config: Config
+    dataset: Path
     device: Device
     parts: dict[str, Examples]
     fast: FastModel | None
@@ -111,24 +116,33 @@ class Run:
         )
         parts = split(examples, config)
         text_id = _text_id(config, parts)
-        if config.train.text_only or not (fit := fit_on(parts["train"], dataset, device)):
-            return cls(config, device, parts, None, text_id, text_id)
-        parts = {part: rows.with_fast(_fast_times(rows, fit)) for part, rows in parts.items()}
+        run = cls(config, dataset, device, parts, None, text_id, text_id)
+        return run if config.train.text_only else run._with(fit_on(parts["train"], dataset, device))
+
+    def _with(self, fit: Fit | None) -> "Run":
+        if not fit:
+            return self
+        parts = {part: rows.with_fast(_fast_times(rows, fit)) for part, rows in self.parts.items()}
         fast = (e.fast for part in PARTS for e in parts[part].without_work() if e.fast)
         # So that a fit's last digits do not make it another run, it is rounded, and what a network
         # learnt is left out.
         logs = (math.log(own.physical_ns) if fit.model.costs else own.log_ns for own in fast)
         times = [round(log_ns, 3) for log_ns in logs]
-        return cls(config, device, parts, fit.model, digest([text_id, times]), text_id)
+        return replace(self, parts=parts, fast=fit.model, id=digest([self.text_id, times]))
 
     def as_begun_in(self, folder: Path) -> "Run":
-        """This run, or its text-only form if the folder holds that and is not to be replaced."""
-        held = _held_ids(folder).values()
-        if self.id in held or self.text_id not in held or self.config.overwrite:
+        """This run, or an earlier form that the folder holds, unless that is to be replaced."""
+        held, training = _held_ids(folder).values(), self.parts["train"]
+        if not held or self.id in held or self.config.overwrite:
             return self
-        config = replace(self.config, train=replace(self.config.train, text_only=True))
-        parts = {p: own.without_work().with_fast(None) for p, own in self.parts.items()}
-        return Run(config, self.device, parts, None, self.text_id, self.text_id)
+        if self.text_id in held:
+            config = replace(self.config, train=replace(self.config.train, text_only=True))
+            parts = {p: own.without_work().with_fast(None) for p, own in self.parts.items()}
+            return replace(self, config=config, parts=parts, fast=None, id=self.text_id)
+        if self.fast and (self.fast.costs or len(training) > FITTED_ROWS):
+            earlier = self._with(fit_on(training, self.dataset, self.device, as_version_2=True))
+            return earlier if earlier.id in held else self
+        return self
 
     def is_done(self, folder: Path) -> bool:
         """Raises if the folder holds another run, unless that may be replaced."""
