@@ -44,6 +44,7 @@ class Costs:
     amounts: dict[str, float]  # the log of each one's usual price
     hidden: tuple[int, ...]
     members: tuple[str, ...]  # each network's weights and biases, layer by layer, in base64
+    physical_share: float = 0.0  # of the log work, which steadies it on unfamiliar kernels
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Costs":
@@ -56,11 +57,13 @@ class Costs:
             {name: float(price) for name, price in record["amounts"].items()},
             tuple(map(int, record["hidden"])),
             tuple(record["members"]),
+            float(record["physical_share"]),
         )
         arrays = [array for layers in found._layers for layer in layers for array in layer]
         arrays += [found._scaling, np.array([*found.amounts.values(), found.fixed_ns])]
         is_whole = found.members and "launch" in found.amounts
         is_positive = found.fixed_ns > 0 and found._scaling[3].min() > 0
+        is_positive &= 0 <= found.physical_share <= 1
         if not (is_whole and is_positive and all(np.isfinite(own).all() for own in arrays)):
             raise ValueError("the learnt costs")
         return found
@@ -97,3 +100,7 @@ class Costs:
             changes = MOST_CHANGE * np.tanh((state @ weights + biases) / MOST_CHANGE)
             found.append(np.logaddexp.reduce(usual + changes, axis=1))
         return np.asarray(np.mean(found, axis=0))
+
+    def blended(self, log_work: Floats, physical_fixed_ns: float, busy_ns: Floats) -> Floats:
+        physical = np.log(max(physical_fixed_ns - self.fixed_ns, 0) + busy_ns)
+        return np.asarray(log_work + self.physical_share * (physical - log_work))

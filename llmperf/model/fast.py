@@ -64,7 +64,9 @@ class FastModel:
         if costs:
             traits = table_of(list(map(traits_of, works, estimates)), list(costs.traits))
             amounts = list(map(amounts_of, works, map(physics.scaled, loads)))
-            log_works = costs.log_work(traits, table_of(amounts, list(costs.amounts))).tolist()
+            learnt = costs.log_work(traits, table_of(amounts, list(costs.amounts)))
+            busy_ns = np.array([own.busy_ns for own in estimates])
+            log_works = costs.blended(learnt, physics.fixed_ns, busy_ns).tolist()
         else:
             log_works = [
                 math.log(own.busy_ns) + self.residual.of(ratios_of(work, own))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from llmperf.marks import is_generated
+from llmperf.model.costs import Costs
 from llmperf.model.fast import FastModel
 from llmperf.model.residual import Residual, ratios_of
 from llmperf.model.traits import amounts_of, traits_of
@@ -24,6 +26,9 @@ _RIDGES = (100.0, 30.0, 10.0)
 _MAX_FITTED_ROWS = 20_000
 # With fewer, a network has too little to learn from.
 _FAMILIES_FOR_COSTS = 50
+# Against a kernel that someone wrote: generated ones are many, and more like each other.
+_GENERATED_WEIGHT = 0.2
+_PHYSICAL_SHARES = (0.0, 0.25, 0.5)
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,8 @@ class _Fitting:
         weights = self._weights[kept] * len(own) / len(kept)
         return self._start.refitted([self._loads[i] for i in kept], self._times[kept], weights)
 
-    def _error(self, predicted_ns: Floats) -> float:
-        return float(self._weights @ np.abs(np.log(predicted_ns / self._times)))
+    def _error(self, predicted_ns: Floats, weights: Floats) -> float:
+        return float(weights @ np.abs(np.log(predicted_ns / self._times)))
 
     def _fit(self, model: FastModel, apart: Sequence[FastModel]) -> Fit:
         pairs = zip(self._rows, self._folds, strict=True)
@@ -74,23 +79,30 @@ class _Fitting:
         """None unless they beat the physical model on families that they did not see."""
         from llmperf.model.pricing import Columns, fit_costs
 
-        physics, traits, amounts, physical_ns = self.whole.physics, Columns(), Columns(), []
+        physics, traits, amounts, busy = self.whole.physics, Columns(), Columns(), []
         for row, loads in zip(self._rows, self._loads, strict=True):
             estimate = physics.estimate(loads)
             traits.add(row.family, traits_of(row.work, estimate))
             amounts.add(row.family, amounts_of(row.work, physics.scaled(loads)))
-            physical_ns.append(physics.fixed_ns + estimate.busy_ns)
-        tables = traits.table(), amounts.table()
-        costs = fit_costs(*tables, np.array(physical_ns), self._times, self._weights, self._folds)
-        apart, log_work = [replace(costs, members=(m,)) for m in costs.members], self._times * 0
-        for fold, own in enumerate(apart):
-            held = self._folds == fold
+            busy.append(estimate.busy_ns)
+        tables, busy_ns = (traits.table(), amounts.table()), np.array(busy)
+        physical_ns, log_work = physics.fixed_ns + busy_ns, np.zeros(len(busy))
+        is_made = [is_generated(row.family) for row in self._rows]
+        weights = self._weights * np.where(is_made, _GENERATED_WEIGHT, 1)
+        learnt = fit_costs(*tables, physical_ns, self._times, weights, self._folds)
+        for fold, member in enumerate(learnt.members):
+            own, held = replace(learnt, members=(member,)), self._folds == fold
             log_work[held] = own.log_work(*(table[held] for _, table in tables))
-        if self._error(costs.fixed_ns + np.exp(log_work)) >= self._error(np.array(physical_ns)):
+
+        def error(own: Costs) -> float:
+            work_ns = np.exp(own.blended(log_work, physics.fixed_ns, busy_ns))
+            return self._error(own.fixed_ns + work_ns, weights)
+
+        costs = min((replace(learnt, physical_share=s) for s in _PHYSICAL_SHARES), key=error)
+        if error(costs) >= self._error(physical_ns, weights):
             return None
-        return self._fit(
-            replace(self.whole, costs=costs), [replace(self.whole, costs=own) for own in apart]
-        )
+        apart = [replace(self.whole, costs=replace(costs, members=(m,))) for m in costs.members]
+        return self._fit(replace(self.whole, costs=costs), apart)
 
     def with_residual(self) -> Fit:
         folds, rows = self._folds, self._rows
@@ -109,7 +121,7 @@ class _Fitting:
 
         def error(residuals: list[Residual]) -> float:
             added = [residuals[fold].of(own) for fold, own in zip(folds, ratios, strict=True)]
-            return self._error(fixed + busy * np.exp(added))
+            return self._error(fixed + busy * np.exp(added), self._weights)
 
         tried = {
             ridge: [residual_on(folds != fold, ridge) for fold in range(len(apart))]
