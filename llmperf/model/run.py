@@ -37,8 +37,13 @@ from llmperf.physics.hardware import hardware_of
 
 PARTS = ("train", "validation", "test")
 # At these values a setting is no part of a run's id, which stored runs have without it.
-_NEUTRAL = {"pretrained": True, "loop_trips": True, "max_steps": None, "adjust": True}
-_NEUTRAL |= {"probe_sources": 0}
+_NEUTRAL = {
+    "pretrained": True,
+    "loop_trips": True,
+    "adjust": True,
+    "max_steps": None,
+    "probe_sources": 0,
+}
 
 
 def split(examples: Examples, config: Config) -> dict[str, Examples]:
