@@ -55,7 +55,12 @@ def test_bad_kernels_become_rows_and_a_stopped_run_resumes(tmp_path, stop):
     out, args = tmp_path / "data", ["source=src", "out=data", "timing.timeout_s=4", *FEW]
     before = None
     if stop:
-        first = subprocess.Popen(command("llmperf.collect", *args), cwd=tmp_path)
+        first = subprocess.Popen(
+            command("llmperf.collect", *args),
+            cwd=tmp_path,
+            # A shell's background job, as this may be, passes on that SIGINT is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
         # The good kernel's rows reach the disk while the next one hangs.
         wait_for(lambda: store.parts(out) and (pd.read_parquet(out).status == "ok").sum() >= 4)
         time.sleep(1.5)

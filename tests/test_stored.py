@@ -48,15 +48,21 @@ def test_the_device_profile_opens():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "gsize", "lsize", "time_ns"),
+    ("version", "kernel", "gsize", "lsize", "time_ns"),
     [
-        ("spmv_csr", 65536, 64, 1_551_148),
-        ("sobel", (256, 256), (8, 8), 301_456),
-        ("reduce_sum", 65536, 64, 320_229),
+        (2, "spmv_csr", 65536, 64, 1_551_148),
+        (2, "sobel", (256, 256), (8, 8), 301_456),
+        (2, "reduce_sum", 65536, 64, 320_229),
+        (3, "spmv_csr", 65536, 64, 995_927),
+        (3, "sobel", (256, 256), (8, 8), 270_034),
+        (3, "reduce_sum", 65536, 64, 259_338),
     ],
 )
-def test_a_model_of_two_stages_predicts_what_it_did_when_saved(kernel, gsize, lsize, time_ns):
+def test_a_model_of_two_stages_predicts_what_it_did_when_saved(
+    version, kernel, gsize, lsize, time_ns
+):
     source = pd.read_parquet(STORED / "dataset").set_index("kernel").source[kernel].iloc[0]
-    found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=STORED.parent / "v2/model")
+    model = STORED.parent / f"v{version}/model"
+    found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=model)
     # Its counts are taken afresh, and a release may count better.
     assert found.time_ns == pytest.approx(time_ns, rel=0.1)
