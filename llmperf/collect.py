@@ -1,5 +1,7 @@
 """`python -m llmperf.collect`: plan launches of OpenCL kernels, and time them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,10 +10,11 @@ from llmperf.cli.hydra_app import Command, run
 from llmperf.config import Config
 from llmperf.core import checked_defines, counted
 from llmperf.device_profile import Profile
-from llmperf.errors import ConfigError
+from llmperf.errors import ConfigError, SourceError
 from llmperf.files import locked, user_path
 from llmperf.harness.bench import Bench
 from llmperf.harness.plan import FILE, Plan, shard_of
+from llmperf.marks import tunables
 from llmperf.resources import bundled
 
 if TYPE_CHECKING:
@@ -29,6 +32,19 @@ def _estimator(config: Config, bench: Bench | None) -> "FastModel":
     bench = bench or Bench(config.device)
     profile = Profile.read(Path(str(config.out)), bench.device) or profile_of(bench)
     return FastModel.unfitted(hardware_of(bench.device, profile), profile)
+
+
+def _note_idle_marks(plan: Plan, defines: Mapping[str, str]) -> None:
+    varied = {e.file for e in plan.entries if len(e.target.program.defines) > len(defines)}
+    varied |= {refusal.file for refusal in plan.refusals}
+    sources = {e.file: e.target.program.source for e in plan.entries if e.file not in varied}
+    for file, source in sources.items():
+        with suppress(SourceError):  # a bad mark in a header, which is not read for marks
+            if names := tunables(source).keys() - defines.keys():
+                note(
+                    f"warning: no variant of {file} changes a kernel: check the name {min(names)}, "
+                    "and put its #define under #ifndef."
+                )
 
 
 def _plan(config: Config, bench: Bench | None) -> Plan:
@@ -59,6 +75,8 @@ def _plan(config: Config, bench: Bench | None) -> Plan:
     note(f"Planning launches for {counted(len(sources), 'file')}")
     with Progress("Planning", len(sources), "files", 0) as progress:
         plan = make_plan(sources, defines, sampling, model, progress.update)
+    if config.variants:
+        _note_idle_marks(plan, defines)
     names = {parameter.name for entry in plan.entries for parameter in entry.target.parameters}
     # The kernel that has it may be in another shard.
     if plan.entries and config.shards == 1 and (unknown := config.args.keys() - names):
@@ -83,6 +101,7 @@ def _benches(config: Config) -> list[Bench]:
 
 def _collect(config: Config, as_json: bool) -> None:
     from llmperf.cli.running import read_plan, run_and_report
+    from llmperf.data.superseding import follow_families
 
     own = config.source, config.generate, config.defines, config.args, config.include_dirs
     if config.plan and (any(own) or config.variants):
@@ -96,6 +115,7 @@ def _collect(config: Config, as_json: bool) -> None:
         run_and_report(plan, benches, out, config.timing, as_json, is_shard=config.shards > 1)
         return
     with locked(out):
+        follow_families(plan, out)
         plan.write(out / FILE)
     for refusal in plan.refusals:
         note(f"{refusal.status}: {refusal.file}: {refusal.reason}")

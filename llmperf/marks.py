@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from llmperf.errors import SourceError
 
-_MARK = re.compile(r"^[ \t]*//[ \t]*llmperf:[ \t]*(tune|test[-_ ]only)\b(.*)", re.I | re.M)
+_MARK = re.compile(r"^[ \t]*/[/*][ \t]*llmperf:[ \t]*(tune|test[-_ ]only)\b([^*\n]*)", re.I | re.M)
 _TUNABLE = re.compile(r"\s+([A-Za-z_]\w*)\s*=\s*([\w.+-]+(?:\s*,\s*[\w.+-]+)*)\s*")
 
 

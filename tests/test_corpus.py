@@ -89,6 +89,35 @@ def test_copies_go_and_near_duplicates_share_a_family(tmp_path):
     assert (a.family, c.family, d.family) == ("a", "c", "a")
 
 
+def test_a_short_name_of_the_sources_own_is_no_built_in():
+    assert (
+        leaders([SAXPY, SAXPY.replace("saxpy", "axpy2"), SAXPY.replace("saxpy", "my_copy")])
+        == [0] * 3
+    )
+    short = "kernel void k(global float *a) { a[0] = sin(a[1]); }"
+    assert leaders([short, short.replace(" k(", " relu("), short.replace("sin", "exp")]) == [
+        0,
+        0,
+        2,
+    ]
+
+
+def test_marks_may_be_block_comments():
+    source = "/* llmperf: test-only */\n/* llmperf: tune T=1,2 */\n"
+    assert is_test_only(source) and tunables(source) == {"T": ["1", "2"]}
+
+
+def test_stored_rows_follow_their_family_and_an_idle_mark_is_named(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/m.cl").write_text(SAXPY)
+    args = ["llmperf.collect", "source=src", "out=data", "launches.per_kernel=2", *FEW]
+    run(*args, cwd=tmp_path)
+    (tmp_path / "src/b.cl").write_text("// llmperf: tune T=1,2" + SAXPY.replace("saxpy", "other"))
+    assert "no variant of b.cl" in run(*args, "variants=2", cwd=tmp_path).stderr
+    rows = pd.read_parquet(tmp_path / "data")
+    assert set(rows.program) == {"b.cl", "m.cl"} and set(rows.family) == {"b"}
+
+
 def test_the_bundled_kernels_are_all_unalike():
     texts = [file.read_text() for file in sorted((ROOT / "kernels").glob("*.cl"))]
     assert leaders(texts) == list(range(len(texts)))

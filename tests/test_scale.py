@@ -88,6 +88,9 @@ def test_a_merge_follows_its_shards_as_they_grow_and_are_edited(tmp_path):
     rows[20:].to_parquet(shard / "second.parquet")
     assert merged() == sorted(rows.id)
     Store(shard).set_aside(rows.id[:5])
+    assert (
+        merge(shards_in([tmp_path], fresh := tmp_path / ".fresh"), fresh)["rows"] == len(rows) - 5
+    )
     assert merged() == sorted(rows.id[5:])
     with pytest.raises(DataError, match="nothing to add"):
         shards_in([shard], shard)

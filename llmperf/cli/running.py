@@ -9,7 +9,7 @@ from llmperf.config import TimingConfig
 from llmperf.core import counted
 from llmperf.data.collection import check_device, remaining, run_plan, summarize
 from llmperf.data.store import SUPERSEDED, Store
-from llmperf.data.superseding import superseded
+from llmperf.data.superseding import follow_families, superseded
 from llmperf.device_profile import Profile
 from llmperf.errors import ConfigError, DataError
 from llmperf.files import locked
@@ -25,7 +25,7 @@ def _describe(summary: dict[str, Any]) -> str:
     kernels = counted(summary["kernels_timed"], "kernel")
     lines = [
         f"Timed {kernels} on {summary['device']} into {summary['dataset']}",
-        f"Outcomes: {outcomes}",
+        f"Outcomes: {outcomes or 'none'}",
     ]
     for failure in summary["failures"][:_FAILURES_SHOWN]:
         where = " ".join(filter(None, [failure["file"], failure["kernel"]]))
@@ -75,6 +75,7 @@ def run_and_report(
     with locked(out):
         store = Store(out)
         check_device(store, bench.device, out)
+        follow_families(plan, out)
         plan.write(out / FILE)
         if count := store.set_aside(superseded(plan, out, failures_too=timing.retry)):
             note(f"Moved {counted(count, 'outdated row')} to {out / SUPERSEDED}")

@@ -15,16 +15,21 @@ _NOISE = {"const", "restrict", "__restrict", "volatile", "inline", "static", "{"
 _BUILT_IN = re.compile(
     r"if|for|while|switch|barrier|(get|atomic|atom|native|convert)_\w+|[a-z]{3,5}\d?"
 )
+# A function of the source's own may have a name as short as a built-in's.
+_DECLARED = re.compile(r"\b(\w+)[ \t]+(\w+)\s*\(")
+_STATEMENTS = {"return", "else", "do", "unroll"}
 _SHINGLE_TOKENS, _PERMUTATIONS = 8, 128
 # The share of their runs of tokens that two near-duplicates have in common.
 _LIKENESS = 0.8
 
 
 def _shingles(text: str) -> set[bytes]:
-    tokens = []
-    for found in _TOKEN.finditer(without_comments(text)):
+    tokens, code = [], without_comments(text)
+    own = {name for before, name in _DECLARED.findall(code) if before not in _STATEMENTS}
+    for found in _TOKEN.finditer(code):
         word, is_call, number = found.groups()
-        if word and not (_KEYWORD.fullmatch(word) or (is_call and _BUILT_IN.fullmatch(word))):
+        is_built_in = is_call and word not in own and _BUILT_IN.fullmatch(word)
+        if word and not (_KEYWORD.fullmatch(word) or is_built_in):
             word = "" if word in _NOISE else "name"
         token = (
             "0" if number else found[0] if word is None else word.lstrip("_") + "(" * bool(is_call)

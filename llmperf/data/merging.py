@@ -16,6 +16,7 @@ from llmperf.devices import Device
 from llmperf.errors import DataError, first_line
 from llmperf.files import replacing
 from llmperf.harness.outcome import Status
+from llmperf.harness.plan import FILE
 
 
 def shards_in(folders: Sequence[Path], out: Path) -> list[Path]:
@@ -23,8 +24,9 @@ def shards_in(folders: Sequence[Path], out: Path) -> list[Path]:
     found = []
     for folder in folders:
         holding = [own for own in (folder, *sorted(folder.glob("[!.]*"))) if parts(own)]
-        files_of(holding[0] if holding else folder)
-        found += holding or [folder]
+        if not (holding or folder.is_file() or (folder / FILE).exists()):  # a shard may be empty
+            raise DataError(f"There is no data set at {folder}: name a folder that collect wrote.")
+        found += [folder] if folder.is_file() else holding
     if others := [own for own in dict.fromkeys(found) if own.resolve() != out.resolve()]:
         return others
     raise DataError(f"There is nothing to add to {out} but its own rows: name other data sets.")
@@ -52,13 +54,10 @@ def _worth(status: str) -> int:
     return 2 if status == Status.OK else status not in NOT_RUN
 
 
-def _outdated(folders: Sequence[Path], store: Store) -> set[str]:
-    """Rows that an earlier merge took from these folders, and that they have since set aside."""
-    old = (part for folder in folders for part in parts(folder / SUPERSEDED))
-    ids = {row["id"] for part in old for row in stream_part(part, ["id"])} & store.rows.keys()
-    if ids:
-        ids.difference_update(row["id"] for folder in folders for row in _rows(folder, ["id"]))
-    return ids
+def _outdated(folder: Path) -> set[str]:
+    """Rows that it has set aside, and that an earlier merge may have taken from it."""
+    ids = {row["id"] for part in parts(folder / SUPERSEDED) for row in stream_part(part, ["id"])}
+    return ids.difference(row["id"] for row in _rows(folder, ["id"])) if ids else ids
 
 
 def _copy_asides(folder: Path, out: Path) -> None:
@@ -75,10 +74,13 @@ def merge(folders: Sequence[Path], out: Path) -> dict[str, int]:
     """Of two rows of one launch a timed one is kept, and else the first. The caller locks `out`."""
     store, counts = Store(out), {"added": 0, "already_there": 0}
     device = _sole_device(folders, store)
-    counts["superseded"] = store.set_aside(_outdated(folders, store))
+    outdated = {row_id for folder in folders for row_id in _outdated(folder)}
+    counts["superseded"] = store.set_aside(outdated & store.rows.keys())
     try:
         for folder in folders:
             for row in _rows(folder, SCHEMA.names):
+                if row["id"] in outdated:
+                    continue
                 stored = store.rows.get(row["id"])
                 is_new = not stored or _worth(row["status"]) > _worth(stored.status)
                 counts["added" if is_new else "already_there"] += 1

@@ -1,10 +1,14 @@
-"""Which of a folder's rows a new plan makes out of date."""
+"""What a new plan makes out of date among a folder's rows."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from llmperf.data.store import parts, stream_part
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from llmperf.data.store import parts, stream_part, write_part
+from llmperf.errors import LlmperfError
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import Plan
 
@@ -29,3 +33,22 @@ def superseded(plan: Plan, folder: Path, *, failures_too: bool) -> Iterator[str]
                 is_old = False
             if is_old:
                 yield row["id"]
+
+
+def follow_families(plan: Plan, folder: Path) -> None:
+    """A new near-duplicate can rename a family. Names that the user gave to rows stay."""
+    try:
+        earlier = Plan.read(folder)
+    except LlmperfError:
+        return
+    now = {entry.file: entry.family for entry in plan.entries}
+    renamed = {
+        (e.file, e.family): now[e.file]
+        for e in earlier.entries
+        if now.get(e.file, e.family) != e.family
+    }
+    for part in parts(folder) if renamed else ():
+        keys = [(row["program"], row["family"]) for row in stream_part(part, ["program", "family"])]
+        if not renamed.keys().isdisjoint(keys):
+            table, names = pq.read_table(part), pa.array(renamed.get(k, k[1]) for k in keys)
+            write_part(part, table.set_column(table.column_names.index("family"), "family", names))
