@@ -41,6 +41,10 @@ def sets_of(folder: Path) -> dict[str, dict]:
     return own | {Path(name).name: found for name, found in metrics.get("also_test", {}).items()}
 
 
+def shown(error: float, digits: int = 0) -> str:
+    return f"{error:.{digits if error < 1 else 0}%}" if error < 100 else "over 10,000%"
+
+
 def print_table(arms: dict[str, dict]) -> None:
     sets = arms["whole"]
     sizes = (f"{len(s['families'])}, {s['kernels']}, {s['rows']:,}" for s in sets.values())
@@ -48,7 +52,7 @@ def print_table(arms: dict[str, dict]) -> None:
     lines.append(["families, kernels, launches", *sizes])
     for label, (arm, name) in ROWS.items():
         scores = (own["scores"][name] for own in arms[arm].values())
-        lines.append([label, *(", ".join(f"{s[key]:.1%}" for key in FIGURES) for s in scores)])
+        lines.append([label, *(", ".join(shown(s[key], 1) for key in FIGURES) for s in scores)])
     held = (f"{own['interval_coverage']:.0%}" for own in sets.values())
     lines.append(["held by the whole path's 80% interval", *held])
     print("\n".join(f"| {' | '.join(line)} |" for line in lines))
@@ -61,12 +65,12 @@ def plot_arms(arms: dict[str, dict], device: str, path: Path) -> None:
         for shift, (key, label) in zip((-0.2, 0.2), FIGURES.items(), strict=True):
             errors = [arms[arm][title]["scores"][name][key] for arm, name in ROWS.values()]
             bars = axes.barh(places + shift, np.minimum(errors, 1), 0.4, label=label)
-            axes.bar_label(bars, [f" {error:.0%}" for error in errors], fontsize="small")
-        axes.set(title=title, xlim=(0, 1.2), xticks=[0, 0.5, 1])
+            axes.bar_label(bars, [f" {shown(error)}" for error in errors], fontsize="small")
+        axes.set(title=title, xlim=(0, 1.45), xticks=[0, 0.5, 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_yticks(places, ROWS)
     panels[0].invert_yaxis()
-    panels[-1].legend(loc="lower right", fontsize="small")
+    panels[0].legend(loc="lower right", fontsize="small")
     figure.suptitle(f"Error on unseen families, on {device}; bars stop at 100%")
     figure.savefig(path, dpi=100)
 
@@ -122,7 +126,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path, help="the multirun's out")
     parser.add_argument("--plots", type=Path, help="a folder for them; by default the study's")
-    parser.add_argument("--families", type=int, nargs="*", default=[12, 25, 50, 100, 200, 400])
+    parser.add_argument("--families", type=int, nargs="*", default=[12, 30, 75, 250])
     options = parser.parse_args()
     folders = {arm: options.study / f"experiment=study_{arm}" for arm, _ in ROWS.values()}
     if missing := [own for own in folders.values() if not (own / "llmperf.json").exists()]:
