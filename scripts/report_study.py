@@ -126,7 +126,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path, help="the multirun's out")
     parser.add_argument("--plots", type=Path, help="a folder for them; by default the study's")
-    parser.add_argument("--families", type=int, nargs="*", default=[12, 30, 75, 250])
+    parser.add_argument("--families", type=int, nargs="*", default=[12, 50, 200])
     options = parser.parse_args()
     folders = {arm: options.study / f"experiment=study_{arm}" for arm, _ in ROWS.values()}
     if missing := [own for own in folders.values() if not (own / "llmperf.json").exists()]:
