@@ -66,7 +66,7 @@ def plot_arms(arms: dict[str, dict], device: str, path: Path) -> None:
             errors = [arms[arm][title]["scores"][name][key] for arm, name in ROWS.values()]
             bars = axes.barh(places + shift, np.minimum(errors, 1), 0.4, label=label)
             axes.bar_label(bars, [f" {shown(error)}" for error in errors], fontsize="small")
-        axes.set(title=title, xlim=(0, 1.45), xticks=[0, 0.5, 1])
+        axes.set(title=title, xlim=(0, 1.7), xticks=[0, 0.5, 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_yticks(places, ROWS)
     panels[0].invert_yaxis()
