@@ -108,7 +108,7 @@ def learning_curve(folder: Path, families: list[int]) -> dict[int, dict[str, dic
 
 def plot_curve(curve: dict[int, dict[str, dict]], device: str, path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
-    for axes, (key, label) in zip(figure.subplots(1, 2, sharey=True), FIGURES.items(), strict=True):
+    for axes, (key, label) in zip(figure.subplots(1, 2), FIGURES.items(), strict=True):
         for title in curve[max(curve)]:
             axes.plot(list(curve), [own[title][key] for own in curve.values()], "o-", label=title)
         axes.set(title=label, xscale="log", xlabel="training kernels")
@@ -116,7 +116,7 @@ def plot_curve(curve: dict[int, dict[str, dict]], device: str, path: Path) -> No
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.grid(alpha=0.3)
-    axes.set_ylim(bottom=0)
+        axes.set_ylim(bottom=0)
     axes.legend()
     figure.suptitle(f"The fast model on unseen families, on {device}")
     figure.savefig(path, dpi=100)
