@@ -1,6 +1,7 @@
 """Shards, several devices and processes, and rows that stay on disk."""
 
 import dataclasses
+import gc
 import json
 import shutil
 import socket
@@ -176,6 +177,7 @@ def test_rows_are_not_held_in_memory(tmp_path):
         pd.concat([rows] * copies).to_parquet(tmp_path / "rows.parquet")
         tracemalloc.start()
         examples = load_examples(tmp_path, device)
+        gc.collect()  # which also empties the interpreter's lists of freed objects
         held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
         assert len(examples) == 51 * copies
