@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +12,14 @@ from typing import Any
 
 from llmperf.devices import Device, name_words
 from llmperf.errors import DeviceError
+from llmperf.files import user_path
+from llmperf.gpu_spellings import plain_spelling
 
 _FORMAT = 1
+_LONGEST_NAME = 200
 
 # The table's sizes, each with the field that it becomes and its unit in bytes.
-_SIZES = {
+SIZES = {
     "memory_gb": ("memory_bytes", 2**30),
     "l2_kb": ("l2_bytes", 2**10),
     "l1_kb": ("l1_bytes", 2**10),
@@ -30,6 +34,9 @@ _OMISSIBLE = re.compile(
     r"^(gtx|rtx|tesla|quadro|hd|r9|rx|firepro|radeon-pro|arc-pro|arc)-"
     r"|-(pcie|sxm\d|\d+gb|gcd|edition|server|max-q)\b"
 )
+# True of these products, though their names in the table do not say so.
+_SXM_MODULES = {"h200": "sxm5", "b200": "sxm6", "b300": "sxm6"}
+_PCIE_CARDS = {"t4", "p4", "l4", "l40s", "a10", "a40", "mi50", "mi100", "mi210"}
 
 
 @dataclass(frozen=True)
@@ -91,13 +98,33 @@ def match_gpu(name: str) -> Gpu | None:
     return _by_spelling().get(_squeezed(name))
 
 
-def find_gpu(query: str) -> Gpu:
-    """The GPU that a person means: "rtx4090", "a100 80gb". A family gives its commonest variant."""
+def find_gpu(query: str | os.PathLike[str]) -> Gpu:
+    """The GPU that a person means: a name, or the path of a YAML file that describes one.
+
+    A file is read at each call, so its Gpu must not be kept by the query.
+    """
+    if not is_gpu_file(query):
+        return listed_gpu(os.fspath(query))
+    from llmperf.gpu_file import read_gpu  # which needs this module, and PyYAML
+
+    return read_gpu(user_path(query))
+
+
+def is_gpu_file(query: str | os.PathLike[str]) -> bool:
+    """A plain name is never a file, so that one called `A100` does not hide the table's."""
+    if not isinstance(query, str) or query.lower().endswith((".yaml", ".yml", ".json")):
+        return True
+    return bool(re.search(r"[./]", query)) and os.path.isfile(user_path(query))  # noqa: PTH113
+
+
+def listed_gpu(query: str) -> Gpu:
+    """By a name such as "rtx4090" or "a100 80gb". A family gives its commonest variant."""
     if re.fullmatch(r"cuda(:\d+)?", query.strip().lower()):
         raise DeviceError(f"{query!r} does not say which GPU: name its model, such as 'A100'.")
-    if exact := match_gpu(query):
+    plain = plain_spelling(query[:_LONGEST_NAME])
+    if exact := match_gpu(query) or match_gpu(plain):
         return exact
-    found = {gpu.slug: gpu for gpu in all_gpus() if _answers_to(gpu, query)}
+    found = {gpu.slug: gpu for gpu in all_gpus() if _answers_to(gpu, plain)}
     if len(found) == 1:
         return next(iter(found.values()))
     for ranked in _table()["families"].values():
@@ -105,10 +132,21 @@ def find_gpu(query: str) -> Gpu:
             return found[min(found, key=ranked.index)]
     if found:
         raise DeviceError(f"{query!r} could be several GPUs: name one of {', '.join(found)}.")
+    if kind := _of_kind(plain):
+        raise DeviceError(
+            f"{query!r} is a kind of GPU, not one: name one of {', '.join(kind[-12:])}."
+        )
     raise DeviceError(
-        f"There is no GPU called {query!r} in llmperf's table: name one that is there. "
-        f"The nearest names are {', '.join(_nearest(query))}."
+        f"There is no GPU called {query!r:.80} in llmperf's table: name one that is there, or give "
+        f"a YAML file that describes it. The nearest names are {', '.join(_nearest(plain))}."
     )
+
+
+@cache
+def compute_capabilities() -> dict[str, str]:
+    """Of NVIDIA's GPUs, by slug."""
+    groups = (group for group in _table()["architectures"] if "compute_capability" in group)
+    return {row["slug"]: group["compute_capability"] for group in groups for row in group["gpus"]}
 
 
 @cache
@@ -126,7 +164,7 @@ def _table() -> Any:
 def _gpu(group: dict[str, Any], row: dict[str, Any]) -> Gpu:
     estimated = group.get("estimated", {}) | row.get("estimated", {})
     figures = _ABSENT | estimated | group["figures"] | row["figures"]
-    for key, (field, unit_bytes) in _SIZES.items():
+    for key, (field, unit_bytes) in SIZES.items():
         figures[field] = round(figures.pop(key) * unit_bytes)
     lanes = figures["compute_units"] * figures["lanes_per_unit"]
     checks = [*group.get("checked", {}).values(), *row.get("checked", {}).values()]
@@ -144,7 +182,7 @@ def _gpu(group: dict[str, Any], row: dict[str, Any]) -> Gpu:
 
 
 def _fields(keys: list[str]) -> tuple[str, ...]:
-    return tuple(sorted({_SIZES[key][0] if key in _SIZES else key for key in keys}))
+    return tuple(sorted({SIZES[key][0] if key in SIZES else key for key in keys}))
 
 
 def _squeezed(name: str) -> str:
@@ -164,10 +202,23 @@ def _by_spelling() -> dict[str, Gpu]:
 def _answers_to(gpu: Gpu, query: str) -> bool:
     """Whether `query` is words of the GPU's names, in any order, with all that set it apart."""
     words = set(name_words(" ".join([gpu.slug, gpu.name, gpu.vendor, "gpu", *gpu.aliases])))
-    words |= {re.sub(r"(?<=sxm)\d$|(?<=\dg)b$", "", word) for word in words}  # "SXM", "80G"
-    words.add(f"{gpu.memory_bytes / 2**30:g}gb")
+    words.add(_SXM_MODULES.get(gpu.slug, "pcie" if gpu.slug in _PCIE_CARDS else "gpu"))
+    words |= {re.sub(r"(?<=sxm)\d$", "", word) for word in words}
+    words |= {"tesla"} if gpu.vendor == "NVIDIA" and "geforce" not in words else set()
+    size = f"{gpu.memory_bytes / 2**30:g}"
+    words |= {f"{size}gb", f"{size}g"} | ({size} & set(name_words(query)[1:]))
     needed = set(_OMISSIBLE.sub("", gpu.slug).split("-"))
     return any(needed <= used for used in _readings(_squeezed(query), words))
+
+
+def _of_kind(query: str) -> list[str]:
+    """The GPUs of an architecture or a compute capability: "hopper", "sm_80"."""
+    wanted, capabilities = _squeezed(query), compute_capabilities()
+    return [
+        gpu.slug
+        for gpu in all_gpus()
+        if wanted in (_squeezed(gpu.architecture), _squeezed(f"sm{capabilities.get(gpu.slug)}"))
+    ]
 
 
 def _readings(text: str, words: set[str]) -> Iterator[set[str]]:
@@ -182,5 +233,12 @@ def _readings(text: str, words: set[str]) -> Iterator[set[str]]:
 def _nearest(query: str, count: int = 4) -> list[str]:
     wanted, spellings = _squeezed(query), _by_spelling()
     ranked = difflib.get_close_matches(wanted, spellings, n=len(spellings), cutoff=0)
-    ranked.sort(key=lambda spelling: wanted not in spelling)  # a name cut short comes first
+    # First come the products of the same number, and then those whose name was cut short.
+    numbered = {word for word in name_words(query) if re.fullmatch(r"[a-z]*\d+", word)}
+    ranked.sort(
+        key=lambda spelling: (
+            not numbered & set(_OMISSIBLE.sub("", spellings[spelling].slug).split("-")),
+            wanted not in spelling,
+        )
+    )
     return list(dict.fromkeys(spellings[spelling].slug for spelling in ranked))[:count]

@@ -41,6 +41,20 @@ FEATURES = {"fp64_gflops", "fp16_tensor_gflops", "tf32_gflops"}
         ("MI250", "mi250-gcd"),
         ("7900 XTX", "rx-7900-xtx"),
         ("A770", "arc-a770"),
+        ("nvidia-tesla-a100", "a100-sxm4-40gb"),
+        ("nvidia-h100-mega-80gb", "h100-sxm5-80gb"),
+        ("NVIDIA H100 Tensor Core GPU", "h100-sxm5-80gb"),
+        ("GPU 0: Tesla T4 (UUID: GPU-12ab)", "t4"),
+        ("NVIDIA A100-PCIE-40GB, 40960 MiB", "a100-pcie-40gb"),
+        ("NVIDIA Corporation GA102 [GeForce RTX 3090] (rev a1)", "rtx-3090"),
+        ("gpu_1x_a100_sxm4", "a100-sxm4-40gb"),
+        ("8xH100", "h100-sxm5-80gb"),
+        ("A100-80GB:8", "a100-sxm4-80gb"),
+        ("a100_80", "a100-sxm4-80gb"),
+        ("ml.g4dn.xlarge", "t4"),
+        ("Standard_NC24ads_A100_v4", "a100-pcie-80gb"),
+        ("HGX B200", "b200"),
+        ("RTX 3060 mobile", "rtx-3060-laptop"),
     ],
 )
 def test_names_as_people_type_them(query, slug):
@@ -60,10 +74,19 @@ def test_names_as_people_type_them(query, slug):
         ("AMD A10", "a10"),
         ("Apple M1 Max", "m1"),
         ("rtx 409", "rtx-4090"),
+        ("nvida a100", "a100"),
+        ("g5.xlarge", "a10"),
+        ("A100-SXM4-40GB MIG 1g.5gb", "a100"),
     ],
 )
 def test_another_product_is_suggested_but_not_chosen(query, suggestion):
     with pytest.raises(DeviceError, match=f"nearest names are .*{suggestion}"):
+        find_gpu(query)
+
+
+@pytest.mark.parametrize("query", ["hopper", "sm_90"])
+def test_an_architecture_lists_its_gpus(query):
+    with pytest.raises(DeviceError, match="name one of h100-pcie"):
         find_gpu(query)
 
 

@@ -11,13 +11,25 @@ from typing import Any
 
 import llmperf
 from llmperf.cli.console import emit, friendly_errors, note
-from llmperf.errors import DeviceError, LaunchError, SourceError
+from llmperf.errors import LaunchError, SourceError
+from llmperf.units import time_ns_of
+
+_PROTOCOLS = ("profiler", "event", "ncu", "host")
 
 
 def _sizes(text: str) -> list[int]:
     if not re.fullmatch(r"-?\d+( *[x, ] *-?\d+)*", text.strip(), re.IGNORECASE):
         raise argparse.ArgumentTypeError(f"'{text}' is not a size: write 4096, or 1024x768")
     return [int(size) for size in re.findall(r"-?\d+", text)]
+
+
+def _reference(text: str) -> dict[str, Any]:
+    device, _, time = text.rpartition("=")
+    if not device.strip() or (time_ns := time_ns_of(time)) is None:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a device and a time with its unit: write A100=1.2ms"
+        )
+    return {"device": device.strip(), "time_ns": time_ns}
 
 
 def _json(text: str, flag: str, example: str) -> Any:
@@ -86,8 +98,9 @@ def _analyze(options: argparse.Namespace) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     request = _unrun_request(options)
+    request |= {key: getattr(options, key) for key in ("device", "model", "reference", "protocol")}
     with _naming(options.file):
-        _show(llmperf.predict(**request, device=options.device, model=options.model), options.json)
+        _show(llmperf.predict(**request), options.json)
 
 
 def _measure(options: argparse.Namespace) -> None:
@@ -96,20 +109,13 @@ def _measure(options: argparse.Namespace) -> None:
 
 
 def _devices(options: argparse.Namespace) -> None:
-    from llmperf.harness.bench import INSTALL_HINT, survey
+    from llmperf.cli.devices import list_devices, show_gpu
 
-    found = survey()
-    records = [
-        {"index": index, "slug": device.slug, **asdict(device), "fault": fault or None}
-        for index, (device, fault) in enumerate(found)
-    ]
-    lines = [
-        f"{index}: {device}, {device.global_mem_bytes / 2**30:.1f} GiB: {fault or 'works'}"
-        for index, (device, fault) in enumerate(found)
-    ]
-    emit({"opencl": records}, "\n".join(lines), options.json)
-    if all(fault for _, fault in found):
-        raise DeviceError(f"No OpenCL device runs a test kernel: {INSTALL_HINT}")
+    rows: dict[str, int] = {}
+    if options.name is None:
+        list_devices(rows, options.json, gpus_only=options.gpus)
+    else:
+        show_gpu(options.name, rows, options.json)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -179,8 +185,11 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command("predict", _predict, "predict a launch's time without running it")
     _add_launch(predict)
-    predict.add_argument("-m", "--model", help="fast, or a folder that finetune wrote")
-    predict.add_argument("-d", "--device", help="the device; by default the model's own")
+    add = predict.add_argument
+    add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
+    add("-d", "--device", help="a GPU's name or YAML file; by default the model's own device")
+    add("--reference", type=_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
+    add("--protocol", type=str.lower, choices=_PROTOCOLS, help="how the time would be measured")
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
     _add_launch(analyze)
     for own in (predict, analyze):
@@ -190,7 +199,9 @@ def _parser() -> argparse.ArgumentParser:
         )
     measure = command("measure", _measure, "time a launch on an OpenCL device")
     _add_launch(measure)
-    command("devices", _devices, "list the OpenCL devices, and try a kernel on each")
+    add = command("devices", _devices, "list the known GPUs and the OpenCL devices").add_argument
+    add("name", nargs="?", help="print this GPU as YAML, to edit and give as a device")
+    add("--gpus", action="store_true", help="only the known GPUs, which needs no OpenCL")
     run = command("run", _run, "time a plan's launches; needs only pyopencl, NumPy and pyarrow")
     run.add_argument("plan", type=Path, help="a plan that `collect run=false` wrote")
     run.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
