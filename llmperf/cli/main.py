@@ -216,10 +216,11 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, nargs="+", help="a data set, or a folder of them")
     add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set to add them to")
     add = command("import", _import, "make a data set of others' timing tables").add_argument
-    add("table", type=Path, nargs="+", help="the LLMPerf paper's data, cldrive's CSV, or a folder")
+    add("table", type=Path, nargs="+", help="a table of times, or a folder of them")
     add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
     add("-d", "--device", metavar="NAME", help="the GPU, if the table names none or several")
-    add("--sources", type=Path, metavar="FILE_OR_FOLDER", help="the kernels of cldrive's CSV")
+    sources = "git clones for linked tables, or the kernels of cldrive's CSV"
+    add("--sources", type=Path, metavar="FILE_OR_FOLDER", help=sources)
     return parser
 
 

@@ -8,6 +8,7 @@ from llmperf.data.store import device_of, parts, stream_part
 from llmperf.devices import Device
 from llmperf.errors import DataError
 from llmperf.files import user_path
+from llmperf.gpus import match_gpu
 from llmperf.harness.outcome import Status
 from llmperf.resources import bundled
 
@@ -62,6 +63,8 @@ def check_holds(dataset: Path, device: Device) -> None:
 def choose_device(devices: Sequence[Device], query: str | None) -> Device:
     devices = list({device.slug: device for device in devices}.values())
     chosen = [device for device in devices if query in (None, device.slug)]
+    if not chosen and (gpu := match_gpu(str(query))):  # as the `device` column may name it
+        chosen = [device for device in devices if match_gpu(device.name) == gpu]
     chosen = chosen or [device for device in devices if device.answers_to(str(query))]
     if len(chosen) != 1:
         listing = ", ".join(device.slug for device in devices)

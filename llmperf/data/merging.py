@@ -9,6 +9,7 @@ import pyarrow as pa
 from llmperf.data.collection import NOT_RUN
 from llmperf.data.inventory import files_of
 from llmperf.data.rows import SCHEMA, Row
+from llmperf.data.split import state_splits, stated_splits
 from llmperf.data.store import SUPERSEDED, Store, device_of, parts, stream_part
 from llmperf.data.stretches import DISCARDED, REFERENCE
 from llmperf.device_profile import Profile
@@ -87,6 +88,7 @@ def merge(folders: Sequence[Path], out: Path) -> dict[str, int]:
                 if is_new:
                     store.add(row)
             _copy_asides(folder, out)
+            state_splits(out, stated_splits(folder) | stated_splits(out))
             if device and not Profile.read(out, device) and (own := Profile.read(folder, device)):
                 own.write(out)
         store.flush()

@@ -6,15 +6,34 @@ from pathlib import Path
 
 from llmperf.data.inventory import COLUMNS, files_of
 from llmperf.data.rows import Row
-from llmperf.data.store import device_of, stream_part
+from llmperf.data.store import batches_of, device_of
 from llmperf.devices import Device
+from llmperf.errors import DataError
 from llmperf.harness.outcome import Status
+
+_DECIDING = ("status", "device_info", "args")
 
 
 def timed_rows(dataset: Path, device: Device, columns: Sequence[str] = COLUMNS) -> Iterator[Row]:
-    described = cache(device_of)
-    wanted = list(dict.fromkeys([*columns, "status", "device_info"]))
+    """Those that a model of one device learns from: OpenCL, with every argument known."""
+    slug_of = cache(lambda device_info: device_of(device_info).slug)
+    wanted, left_out, kept = [*columns, *_DECIDING], 0, 0
     for file in files_of(dataset):
-        for row in stream_part(file, wanted):
-            if row["status"] == Status.OK and described(row["device_info"]).slug == device.slug:
-                yield row
+        for batch in batches_of(file, wanted, optional=["language"]):
+            # The sources of other devices' rows are not made into text.
+            outcomes = batch.select(["status", "device_info"]).to_pylist()
+            is_own = [
+                row["status"] == Status.OK and slug_of(row["device_info"]) == device.slug
+                for row in outcomes
+            ]
+            for row in batch.filter(is_own).to_pylist():
+                if row.get("language") == "cuda" or "null" in str(row["args"]):
+                    left_out += 1
+                else:
+                    kept += 1
+                    yield row
+    if left_out and not kept:
+        raise DataError(
+            f"The rows of {device.slug} in {dataset} are CUDA or lack arguments, and a model of "
+            "one device needs OpenCL rows with all of them: choose another data.device or dataset."
+        )

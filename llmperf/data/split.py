@@ -1,7 +1,30 @@
 """Split by family, so that no figure rests on a kernel that training saw."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from llmperf.errors import DataError
+from llmperf.files import read_versioned, write_json
+
+# Parquet readers skip a name with an underscore in front, and `datasets` one with this suffix.
+_FILE, _FORMAT = "_families.splits", "llmperf-splits"
+
+
+def stated_splits(folder: Path) -> dict[str, str]:
+    """Each family's part, as the data set's tables gave it; empty if they gave none."""
+    if not (path := Path(folder, _FILE)).is_file():
+        return {}
+    splits = read_versioned(path, _FORMAT, 1, DataError).get("families")
+    if not isinstance(splits, dict):
+        raise DataError(f"{path} is damaged: remove it, and import the tables again.")
+    return splits
+
+
+def state_splits(folder: Path, splits: Mapping[str, str]) -> None:
+    """Families that are not named keep their part."""
+    if (families := (stated := stated_splits(folder)) | dict(splits)) != stated:
+        write_json(folder / _FILE, {"format": _FORMAT, "version": 1, "families": families})
 
 
 def merge_families(members: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -37,7 +37,7 @@ def free_part(folder: Path) -> Path:
 
 
 def batches_of(
-    path: Path, columns: Sequence[str], required: Sequence[str] = ()
+    path: Path, columns: Sequence[str], required: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> Iterator[pa.RecordBatch]:
     """Some columns of a part that has `required` too, and that no later release wrote."""
     try:
@@ -47,6 +47,7 @@ def batches_of(
                     f"{path} is not part of an llmperf data set (it has no column "
                     f"'{min(missing)}'): move it out of the folder."
                 )
+            columns = [*columns, *(name for name in optional if name in file.schema_arrow.names)]
             wanted = list(dict.fromkeys([*columns, "format_version"]))
             for batch in file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
                 newest = max(batch["format_version"].drop_null().to_pylist(), default=VERSION)
@@ -55,7 +56,7 @@ def batches_of(
                         f"{path} has format version {newest} and this release reads up to "
                         f"{VERSION}: upgrade llmperf."
                     )
-                yield batch.select(list(columns))
+                yield batch.select(list(dict.fromkeys(columns)))
     except (pa.ArrowException, OSError) as cause:
         raise DataError(
             f"Cannot read {path} ({first_line(cause)}): restore it, or remove it and collect again."
@@ -143,7 +144,7 @@ class Store(Appender):
         for row_id in set(ids):
             by_part.setdefault(self.rows.pop(row_id).part, set()).add(row_id)
         for part, own in by_part.items():
-            _take_out(part, own, self.folder / SUPERSEDED / f"{time.time_ns()}.parquet")
+            take_out(part, own, self.folder / SUPERSEDED / f"{time.time_ns()}.parquet")
         return sum(map(len, by_part.values()))
 
     def _remove(self, row_id: str) -> None:
@@ -151,10 +152,10 @@ class Store(Appender):
         if part == self._open_part:
             self._open_rows = [row for row in self._open_rows if row["id"] != row_id]
         else:
-            _take_out(part, {row_id}, None)
+            take_out(part, {row_id}, None)
 
 
-def _take_out(part: Path, ids: set[str], keep_in: Path | None) -> None:
+def take_out(part: Path, ids: set[str], keep_in: Path | None) -> None:
     table = pq.read_table(part)
     is_taken = [found in ids for found in table["id"].to_pylist()]
     if keep_in:
@@ -167,4 +168,6 @@ def _take_out(part: Path, ids: set[str], keep_in: Path | None) -> None:
 
 def write_part(path: Path, table: pa.Table) -> None:
     with replacing(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd")
+        # Past the limit, a source would be written again for each of its rows.
+        limit_bytes = 2 * _PART_SOURCE_BYTES
+        pq.write_table(table, scratch, compression="zstd", dictionary_pagesize_limit=limit_bytes)

@@ -1,1 +1,1 @@
-"""Other people's timing tables as a data set: a reader a format, each yielding `Timing`s."""
+"""Other people's timing tables as a data set, with a reader for each format."""

@@ -1,15 +1,12 @@
 """cldrive's CSV: a row a timed run, with no source."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
-from llmperf.analysis.unit import MAX_SOURCE_BYTES
-from llmperf.data.importing import streams
+from llmperf.data.importing import records
 from llmperf.data.importing.sources import Sources
 from llmperf.data.importing.timing import Given, Source, Timing, column_name, number, sizes
 from llmperf.errors import DataError, SourceError
@@ -19,7 +16,6 @@ from llmperf.harness.outcome import Status
 # Launches are 1-D, so the driver never reads local_size_y and local_size_z.
 _RENAMED = {"local_size_x": "local_size", "kernel_name": "kernel", "opencl_device": "device"}
 COLUMNS = ("kernel", "global_size", "local_size", "kernel_time_ns")
-_TITLE_LINES = 50
 # What `2>&1` mixes in: "I 2019-02-26 09:54:10 [file.cc:59] ...".
 _LOG_LINE = re.compile(r"[DIWEF] \d{4}-\d\d-\d\d \d\d:")
 _FAILURES = {
@@ -42,17 +38,8 @@ def _header(cells: list[str]) -> list[str] | None:
     return names if {"kernel", "global_size"} <= set(names) else None
 
 
-def _layout(path: Path) -> tuple[int, str] | None:
-    """How many lines come before the header, and the delimiter."""
-    for count, line in enumerate(islice(streams.lines(path), _TITLE_LINES)):
-        for delimiter in ",;\t|":
-            if _header(line.split(delimiter)):
-                return count, delimiter
-    return None
-
-
 def recognises(path: Path) -> bool:
-    return _layout(path) is not None
+    return records.csv_layout(path, _header) is not None
 
 
 def _check_columns(names: list[str], where: str) -> None:
@@ -85,25 +72,15 @@ def _fitted(cells: list[str], names: list[str], where: str) -> list[str]:
 
 
 def _records(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    skipped, delimiter = _layout(path) or (0, ",")
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_SOURCE_BYTES))
-    text = islice(streams.lines(path), skipped, None)
-    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     names: list[str] = []
-    try:
-        for row in rows:
-            where, cells = f"{path}, line {skipped + rows.line_num}", [c.strip() for c in row]
-            if not any(cells) or _LOG_LINE.match(cells[0]):
-                continue
-            # Tables joined with `cat` repeat the header.
-            if header := _header([cell for cell in cells if len(cell) < 100]):
-                _check_columns(names := header, where)
-            else:
-                yield where, dict(zip(names, _fitted(cells, names, where), strict=True))
-    except csv.Error as cause:
-        raise DataError(
-            f"{path}, line {skipped + rows.line_num} is not CSV ({cause}): look for a stray quote."
-        ) from None
+    for where, cells in records.csv_rows(path, _header):
+        if _LOG_LINE.match(cells[0]):
+            continue
+        # Tables joined with `cat` repeat the header.
+        if header := _header([cell for cell in cells if len(cell) < 100]):
+            _check_columns(names := header, where)
+        else:
+            yield where, dict(zip(names, _fitted(cells, names, where), strict=True))
 
 
 def _arguments(args_info: str) -> tuple[Given, ...]:

@@ -20,6 +20,15 @@ def device_for(gpu: Gpu) -> Device:
     return gpu.as_device(gpu.name, _PLATFORM)
 
 
+def unlisted_device(name: str) -> Device:
+    """For the refused rows of a GPU whose limits are not known."""
+    return Device(name, "gpu", _PLATFORM, "", 0, 0, (0, 0, 0), 0, 0, 0, 0)
+
+
+def is_imported(device: Device) -> bool:
+    return device.platform == _PLATFORM
+
+
 def _is_cpu(label: str) -> bool:
     return label.upper().startswith("CPU|")
 

@@ -2,29 +2,20 @@
 
 import json
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from llmperf.data.importing import streams
+from llmperf.data.importing import records, streams
 from llmperf.data.importing.timing import Given, Source, Timing, column_name, number, sizes
-from llmperf.errors import DataError, first_line
+from llmperf.errors import DataError
 from llmperf.files import clean_text
 from llmperf.harness.outcome import Status
 
 COLUMNS = ("code", "gsize", "lsize", "execution_time", "input_sizes")
 # The authors' script leaves these in the files that it writes.
 _OPTIONAL = ("kernel", "device")
-_PARQUET_MARK = b"PAR1"
-_BATCH_ROWS = 512
-_BUFFER_BYTES = 1 << 20
 # Position, name, kind, type and amount; the words between them are free.
 _ARGUMENT = re.compile(
     r"[^`\d]*(\d{1,4})[^`\d]*`([^`]*)`[^`]*\b(buffer|scalar)\b[^`]*`[^`]*`[^`]*`([^`]*)`[^`]*"
@@ -48,28 +39,10 @@ def parse_input_sizes(text: str) -> tuple[Given, ...]:
 
 
 def recognises(path: Path) -> bool:
-    if streams.head(path, 4) == _PARQUET_MARK:
+    if records.is_parquet(path):
         return True
     first = next(filter(str.strip, streams.lines(path)), "")
     return first.lstrip().startswith("{")
-
-
-def _parquet_records(path: Path) -> Iterator[tuple[str, Any]]:
-    with ExitStack() as stack:
-        file = stack.enter_context(streams.opened(path))
-        if streams.is_gzipped(path):  # Parquet is read from its end, and gzip from its start
-            shutil.copyfileobj(file, plain := stack.enter_context(tempfile.TemporaryFile()))
-            file = plain
-        try:
-            table = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-            names = table.schema_arrow.names
-            _check_columns([column_name(name) for name in names], str(path))
-            wanted = [name for name in names if column_name(name) in COLUMNS + _OPTIONAL]
-            batches = table.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False)
-            for count, record in enumerate((r for b in batches for r in b.to_pylist()), 1):
-                yield f"{path}, row {count}", record
-        except (pa.ArrowException, UnicodeError) as cause:
-            raise DataError(f"Cannot read {path} ({first_line(cause)}): copy it again.") from None
 
 
 def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
@@ -112,6 +85,10 @@ def _timing(record: dict[str, Any], where: str) -> Timing:
 
 
 def read(path: Path) -> Iterator[Timing]:
-    is_parquet = streams.head(path, 4) == _PARQUET_MARK
-    for where, record in (_parquet_records if is_parquet else _json_records)(path):
+    if records.is_parquet(path):
+        _check_columns(records.parquet_columns(path), str(path))
+        rows = records.parquet_records(path, COLUMNS + _OPTIONAL)
+    else:
+        rows = _json_records(path)
+    for where, record in rows:
         yield _timing({column_name(key): value for key, value in record.items()}, where)

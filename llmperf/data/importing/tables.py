@@ -1,9 +1,9 @@
 """Which files to read, and with which reader."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from llmperf.data.importing import cldrive, paper
+from llmperf.data.importing import cldrive, linked, paper
 from llmperf.data.importing.sources import Sources
 from llmperf.data.importing.timing import Timing
 from llmperf.errors import DataError
@@ -16,12 +16,18 @@ def _is_table(path: Path) -> bool:
     return name.endswith(_SUFFIXES) and not name.startswith(".") and path.is_file()
 
 
-def table_files(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the tables under it."""
+def _tables_under(folder: Path, apart: Iterable[Path]) -> list[Path]:
+    inner = [own for own in map(Path.resolve, apart) if folder.resolve() in own.parents]
+    tables = filter(_is_table, folder.rglob("*"))
+    return sorted(file for file in tables if not any(map(file.resolve().is_relative_to, inner)))
+
+
+def table_files(paths: Iterable[Path], apart: Sequence[Path] = ()) -> list[Path]:
+    """A folder stands for the tables under it, but for those in a subfolder that is `apart`."""
     files = []
     for path in paths:
         if path.is_dir():
-            if not (found := sorted(filter(_is_table, path.rglob("*")))):
+            if not (found := _tables_under(path, apart)):
                 raise DataError(f"{path} has no {', '.join(_SUFFIXES)} file: name the tables.")
             files += found
         elif path.is_file():
@@ -40,5 +46,23 @@ def read_table(path: Path, sources: Sources | None) -> Iterator[Timing]:
     raise DataError(
         f"{path} is in no format that llmperf imports: give Parquet or JSON lines with "
         f"{', '.join(paper.COLUMNS)}, or cldrive's CSV with its header "
-        f"({', '.join(cldrive.COLUMNS)}), in UTF-8."
+        f"({', '.join(cldrive.COLUMNS)}), or a linked table ({', '.join(linked.COLUMNS)}), in "
+        "UTF-8."
     )
+
+
+def linked_tables(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Those that are linked tables and, if there are any, the files that are no table at all."""
+    if not (tables := [file for file in files if linked.recognises(file)]):
+        return [], []
+    splits = linked.splits_beside(tables)
+    others = [file for file in files if file not in tables and file not in splits]
+    for file in others:
+        if paper.recognises(file) or cldrive.recognises(file):
+            raise DataError(
+                f"{tables[0]} is a linked table and {file} is not: import them one after the "
+                "other, into different folders."
+            )
+        if file.suffix.lower() == ".parquet":
+            raise DataError(f"{file} is not a Parquet file: copy it again, or move it away.")
+    return tables, others
