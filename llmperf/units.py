@@ -1,7 +1,9 @@
-"""Times as people write them."""
+"""Times as people write them, and the ways of taking them."""
 
 import math
 import re
+
+PROTOCOLS = ("profiler", "event", "ncu", "host")
 
 _NS_PER_UNIT = {
     r"ns|nsec|nanoseconds?": 1.0,

@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,10 +12,8 @@ from typing import Any
 
 import llmperf
 from llmperf.cli.console import emit, friendly_errors, note
-from llmperf.errors import LaunchError, SourceError
-from llmperf.units import time_ns_of
-
-_PROTOCOLS = ("profiler", "event", "ncu", "host")
+from llmperf.errors import ConfigError, LaunchError, SourceError
+from llmperf.units import PROTOCOLS, time_ns_of
 
 
 def _sizes(text: str) -> list[int]:
@@ -24,8 +23,8 @@ def _sizes(text: str) -> list[int]:
 
 
 def _reference(text: str) -> dict[str, Any]:
-    device, _, time = text.rpartition("=")
-    if not device.strip() or (time_ns := time_ns_of(time)) is None:
+    device, _, known = text.rpartition("=")
+    if not device.strip() or (time_ns := time_ns_of(known)) is None:
         raise argparse.ArgumentTypeError(
             f"'{text}' is not a device and a time with its unit: write A100=1.2ms"
         )
@@ -118,6 +117,18 @@ def _devices(options: argparse.Namespace) -> None:
         show_gpu(options.name, rows, options.json)
 
 
+def _calibrate(options: argparse.Namespace) -> None:
+    began = time.monotonic()
+    from llmperf.cli.calibrating import calibrate_on_device, calibrate_on_rows
+
+    if options.rows:
+        calibrate_on_rows(options.rows, options.device, options.protocol, options.out, options.json)
+    elif options.protocol not in (None, "event"):
+        raise ConfigError("llmperf times by device events: give --protocol only with --rows.")
+    else:
+        calibrate_on_device(options.device, options.minutes, began, options.out, options.json)
+
+
 def _run(options: argparse.Namespace) -> None:
     from llmperf.cli.running import read_plan, run_and_report
     from llmperf.config import Config, TimingConfig, check
@@ -189,7 +200,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
     add("-d", "--device", help="a GPU's name or YAML file; by default the model's own device")
     add("--reference", type=_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
-    add("--protocol", type=str.lower, choices=_PROTOCOLS, help="how the time would be measured")
+    add("--protocol", type=str.lower, choices=PROTOCOLS, help="how the time would be measured")
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
     _add_launch(analyze)
     for own in (predict, analyze):
@@ -202,6 +213,13 @@ def _parser() -> argparse.ArgumentParser:
     add = command("devices", _devices, "list the known GPUs and the OpenCL devices").add_argument
     add("name", nargs="?", help="print this GPU as YAML, to edit and give as a device")
     add("--gpus", action="store_true", help="only the known GPUs, which needs no OpenCL")
+    calibrate = command("calibrate", _calibrate, "adapt the shipped model to a device of yours")
+    add, either = calibrate.add_argument, calibrate.add_mutually_exclusive_group().add_argument
+    add("-o", "--out", type=Path, required=True, metavar="DIR", help="a folder for `predict -m`")
+    add("-d", "--device", help="an OpenCL device; with --rows, also a GPU's name or YAML file")
+    either("--minutes", type=float, default=5.0, help="how long to take in all; by default 5")
+    either("--rows", type=Path, metavar="DATASET_OR_CSV", help="use these times, and measure none")
+    add("--protocol", type=str.lower, choices=PROTOCOLS, help="how those times were measured")
     run = command("run", _run, "time a plan's launches; needs only pyopencl, NumPy and pyarrow")
     run.add_argument("plan", type=Path, help="a plan that `collect run=false` wrote")
     run.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")

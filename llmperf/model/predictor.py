@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from llmperf import calibration
 from llmperf.analysis.batch import works_of
 from llmperf.core import Prediction
 from llmperf.errors import LaunchError, LlmperfError, ModelError, first_line
@@ -31,8 +32,16 @@ Result = Prediction | LlmperfError
 Asked = tuple[Answerer, Request]
 
 _lock = threading.Lock()
-_loaded: dict[tuple[Path, int], Trained] = {}
+_loaded: dict[tuple[Path, int], Answerer] = {}
 _untrained = Untrained()
+
+
+def _opened(described: Path) -> Answerer:
+    if described.name == calibration.FILE:
+        from llmperf.calibration.answers import Calibrated
+
+        return Calibrated(described.parent)
+    return Trained(described.parent)
 
 
 def _answerer(model: Any) -> Answerer:
@@ -48,13 +57,15 @@ def _answerer(model: Any) -> Answerer:
     try:
         folder = user_path(DEFAULT_FOLDER if model is None else model).resolve()
         described = folder / card.FILE
+        if not described.exists() and (folder / calibration.FILE).exists():
+            described = folder / calibration.FILE
         key = folder, described.stat().st_mtime_ns if described.exists() else 0
     except (OSError, RuntimeError, TypeError, ValueError):
         raise ModelError(
             f"model is {model!r:.60}, which cannot be opened as a folder: check the path."
         ) from None
     with _lock:
-        _loaded[key] = _loaded.pop(key) if key in _loaded else Trained(folder)
+        _loaded[key] = _loaded.pop(key) if key in _loaded else _opened(described)
         if len(_loaded) > _LOADED_MODELS:
             del _loaded[next(iter(_loaded))]
         return _loaded[key]

@@ -1,0 +1,40 @@
+"""What a calibration needs of the model that it corrects."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from llmperf.calibration.samples import Sample
+
+
+class Estimate(NamedTuple):
+    """time = fixed + work"""
+
+    log_fixed_ns: float
+    log_work_ns: float
+    half_width: float  # of the 80% interval in log time, on a device like the one that is meant
+    bound: str
+    # What the work's correction may depend on. Each is scaled so that a weight of one is as much
+    # as it is expected to get. One that is left out is zero.
+    ratios: Mapping[str, float]
+
+
+class Base(Protocol):
+    @property
+    def level_doubt(self) -> float:
+        """How far off all its times are expected to be, in the log."""
+
+    def estimates(self, samples: Sequence[Sample]) -> list[Estimate]: ...
+
+    def to_json(self) -> dict[str, Any]:
+        """All of it, so that a later release's model does not take its place."""
+
+
+def steps(name: str, value: float, knots: Sequence[float], scale: float) -> dict[str, float]:
+    """Ratios for a curve over the log of `value`, straight between `knots` and level beyond."""
+    logs = [math.log(knot) for knot in knots]
+    found = {}
+    for i in range(len(knots) - 1):
+        part = (math.log(max(value, 1)) - logs[i]) / (logs[i + 1] - logs[i])
+        found[f"{name}.{i}"] = scale * (min(max(part, 0), 1) - 0.5)
+    return found
