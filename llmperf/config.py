@@ -111,6 +111,18 @@ class TrainConfig:
 
 
 @dataclass
+class GpusConfig:
+    together: bool = _setting(False, "train one model of all the data set's GPUs, as is shipped")
+    per_group: dict[str, int] = _setting({}, "by set, the most rows to use of a tuning group")
+    weights: dict[str, float] = _setting({}, "by set, how much its kernels count; else 1")
+    bypass_l1: list[str] = _setting([], "sets whose kernels were built to load past L1")
+    folds: int = _setting(6, "of families, for the corrections and intervals", _between(2, 100))
+    generated: int = _setting(
+        0, "generated kernels that the language model also learns from", _between(0, 10**6)
+    )
+
+
+@dataclass
 class Config:
     source: str | None = _setting(
         None, "a .cl file or a folder; null for the bundled kernels, unless generating", _PATH
@@ -143,6 +155,7 @@ class Config:
     data: DataConfig = field(default_factory=DataConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    gpus: GpusConfig = field(default_factory=GpusConfig)
 
 
 def settings(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, "Field[Any]"]]:

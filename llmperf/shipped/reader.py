@@ -1,0 +1,109 @@
+"""The language model with LoRA: from a kernel's text to a state, and with a launch to amounts.
+
+A text is encoded once, however many launches it has.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peft
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from llmperf.core import Launch
+from llmperf.errors import ModelError, first_line
+from llmperf.files import replacing
+from llmperf.model.base import load_base
+from llmperf.model.network import shorten
+from llmperf.shipped.amounts import AMOUNTS, LAUNCH_NUMBERS, launch_numbers
+from llmperf.shipped.model import Base, Readings
+
+_HEAD = "head.safetensors"
+_ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
+_HIDDEN, _KEPT_STATES = 128, 1024
+
+
+class Head(nn.Module):
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_state, self.of_launch = (
+            nn.Linear(width, _HIDDEN),
+            nn.Linear(LAUNCH_NUMBERS, _HIDDEN),
+        )
+        self.out = nn.Linear(_HIDDEN, len(AMOUNTS))
+        # A few of a language model's channels are a hundred times the rest.
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def forward(self, states: Tensor, launches: Sequence[Launch]) -> Tensor:
+        numbers = torch.tensor(list(map(launch_numbers, launches)), device=states.device)
+        amounts: Tensor = self.out(
+            nn.functional.silu(self.of_state(states) + self.of_launch(numbers))
+        )
+        return amounts
+
+
+class Reader(nn.Module):
+    def __init__(self, tokenizer: Any, lm: Any, base: Base) -> None:
+        super().__init__()
+        self.lm, self._tokenizer, self._most_tokens = lm.eval(), tokenizer, base.max_source_tokens
+        self.head = Head(lm.get_input_embeddings().embedding_dim)
+        self._kept_state = lru_cache(_KEPT_STATES)(self.state)
+
+    def state(self, text: str) -> Tensor:
+        """The mean over its tokens, standardised: [width]."""
+        ids = self._tokenizer(text or ";", split_special_tokens=True).input_ids
+        tokens = torch.tensor([shorten(ids, self._most_tokens)], device=self.head.centre.device)
+        decoder = self.lm.get_base_model().base_model
+        states: Tensor = decoder(input_ids=tokens, use_cache=False).last_hidden_state[0]
+        return (states.mean(0) - self.head.centre) / self.head.spread
+
+    @torch.no_grad()
+    def read(self, texts: Sequence[str], launches: Sequence[Launch]) -> Readings:
+        """For a reader whose training is over, since it keeps the states."""
+        distinct = {text: self._kept_state(text) for text in dict.fromkeys(texts)}
+        states = torch.stack([distinct[text] for text in texts])
+        amounts = self.head(states, launches)
+        return Readings(states.cpu().numpy(), amounts.cpu().numpy().astype(np.float64))
+
+    def write(self, folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as staging:
+            self.lm.save_pretrained(staging, save_embedding_layers=False)
+            files = {name: Path(staging, name).read_bytes() for name in _ADAPTER}
+        files[_HEAD] = save({name: own.cpu() for name, own in self.head.state_dict().items()})
+        for name, content in files.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_bytes(content)
+
+
+class BaseUnavailable(ModelError):
+    """The base model is neither in the cache nor to be had."""
+
+
+def load_reader(folder: Path, base: Base) -> Reader:
+    for name in (*_ADAPTER, _HEAD):
+        if not (folder / name).is_file():
+            raise ModelError(f"{folder} lacks {name}: reinstall llmperf, or copy the whole folder.")
+    try:
+        tokenizer, plain = load_base(base.name, base.layers, torch.float32, base.revision)
+    except ModelError as cause:
+        raise BaseUnavailable(str(cause)) from None
+    try:
+        lm = peft.PeftModel.from_pretrained(plain, str(folder), torch_device="cpu")
+        reader = Reader(tokenizer, lm, base)
+        reader.head.load_state_dict(load_file(folder / _HEAD))
+    except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as cause:
+        raise ModelError(
+            f"The weights in {folder} are damaged or do not fit {base.name} "
+            f"({first_line(cause)}): reinstall llmperf, or restore them."
+        ) from None
+    return reader
