@@ -48,8 +48,8 @@ def array(*shape):
         (ROWS, 64 * 16, {"A": array(64, 1000)}, [64, 1000]),
         (CONV, (256, 256), {"f": floats(5, 5)}, [256, 5]),
         (CONV, (256, 256), {"in": floats(262, 262)}, [256, 7]),
-        (CONV, (2048, 2048), {}, [2048, 32]),
-        (CONV, (64, 64), {}, [64, 32]),
+        (CONV, (2048, 2048), {}, [2048, 5]),
+        (CONV, (64, 64), {}, [64, 5]),
         (SHARED, 4096, {}, [128, 32]),
         (STRIDING, 256, {"a": floats(10**6)}, [10**6]),
     ],
@@ -91,7 +91,7 @@ def test_what_does_not_add_up_gets_a_warning(source, change, warning):
 
 
 def test_a_guessed_limit_widens_the_interval():
-    guessed, given = (predict(GEMM, (1024, 1024), args=a, model="fast") for a in ({}, {"K": 32}))
+    guessed, given = (predict(GEMM, (1024, 1024), args=a, model="fast") for a in ({}, {"K": 1024}))
     assert guessed.time_ns == given.time_ns and guessed.high_ns > 4 * given.high_ns
 
 

@@ -6,7 +6,7 @@ guard zones catch what it gets wrong.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ class Access(NamedTuple):
     parameter: int | None  # None for an array that the kernel declares
     end: int  # node: the byte offset just past the access
     reads: bool
-    array_bytes: int  # of a declared array
+    array_bytes: int  # of a declared array; 0 for dynamic shared memory
 
 
 class Bound(NamedTuple):
@@ -146,25 +146,61 @@ class Outline:
         unknown: Interval = ANY,
     ) -> list[Interval]:
         """Each node's range over all work-items, or with `typical` for the middle one alone."""
-        gsize = (*launch.gsize, 1, 1)
-        lsize = (*(launch.lsize or ()), 1, 1, 1)
-        values: list[Interval] = []
-        for operation, *operands in self.nodes:
-            if operation in GEOMETRY:
-                total, group = gsize[operands[0]], lsize[operands[0]]
-                size = (total, total // group, group)[GEOMETRY.index(operation) % 3]
-                ids = (size // 2, size // 2) if typical else (0, size - 1)
-                value: Interval = ids if operation in IDS else (size, size)
-            elif operation == "constant":
-                value = operands[0], operands[1]
-            elif operation == "scalar" and operands[0] in scalars:
-                value = (scalars[operands[0]],) * 2
-            elif operation == "load":
-                value = load(operands[0], values[operands[1]])
-            elif operation in _OPERATIONS:
-                value = _OPERATIONS[operation](values[operands[0]], values[operands[1]])
-            else:
-                value = unknown
-            low, high = float(value[0]), float(value[1])
-            values.append(ANY if math.isnan(low) or math.isnan(high) else (low, high))
-        return values
+        share = 0.5 if typical else None
+        return list(_ranges(enumerate(self.nodes), launch, scalars, share, load, unknown).values())
+
+    @cached_property
+    def _parts(self) -> dict[int, list[tuple[int, Node]]]:
+        return {}
+
+    def parts(self, node: int) -> list[tuple[int, Node]]:
+        """A node and those that it is computed from, in order and with their numbers."""
+        if node not in self._parts:
+            found, pending = set(), [node]
+            while pending:
+                if (own := pending.pop()) not in found:
+                    found.add(own)
+                    operation, *operands = self.nodes[own]
+                    pending += [] if operation in _LEAVES else operands[operation == "load" :]
+            self._parts[node] = [(own, self.nodes[own]) for own in sorted(found)]
+        return self._parts[node]
+
+    def range_of(
+        self, node: int, launch: Launch, scalars: Mapping[str, float], *, first: bool = False
+    ) -> Interval:
+        """One node's range over all work-items, or with `first` for the first one alone."""
+        share = 0 if first else None
+        return _ranges(self.parts(node), launch, scalars, share, lambda *_: ANY, ANY)[node]
+
+
+def _ranges(
+    nodes: Iterable[tuple[int, Node]],
+    launch: Launch,
+    scalars: Mapping[str, float],
+    share: float | None,
+    load: Callable[[int, Interval], Interval],
+    unknown: Interval,
+) -> dict[int, Interval]:
+    """A `share` picks the one work-item that lies so far along each dimension."""
+    gsize = (*launch.gsize, 1, 1)
+    lsize = (*(launch.lsize or ()), 1, 1, 1)
+    values: dict[int, Interval] = {}
+    for number, (operation, *operands) in nodes:
+        if operation in GEOMETRY:
+            total, group = gsize[operands[0]], lsize[operands[0]]
+            size = (total, total // group, group)[GEOMETRY.index(operation) % 3]
+            ids = (0, size - 1) if share is None else (int(size * share), int(size * share))
+            value: Interval = ids if operation in IDS else (size, size)
+        elif operation == "constant":
+            value = operands[0], operands[1]
+        elif operation == "scalar" and operands[0] in scalars:
+            value = (scalars[operands[0]],) * 2
+        elif operation == "load":
+            value = load(operands[0], values[operands[1]])
+        elif operation in _OPERATIONS:
+            value = _OPERATIONS[operation](values[operands[0]], values[operands[1]])
+        else:
+            value = unknown
+        low, high = float(value[0]), float(value[1])
+        values[number] = ANY if math.isnan(low) or math.isnan(high) else (low, high)
+    return values

@@ -24,11 +24,11 @@ _EXTENT_NAMES = (
     r"h|(\w+_)?(height|rows)|ny",
     r"(\w+_)?depth|nz",
 )
-_TOTAL_NAMES = r"n|(\w+_)?(size|len|length|count|total|elements|items)"
+TOTAL_NAMES = r"n|(\w+_)?(size|len|length|count|total|elements|items)"
 # The most trips for each scalar that bounds a loop, by how many do: nests multiply them.
 _MAX_TRIPS = (256, 256, 64, 16)
 # Not one, which would leave whatever it multiplies as it was.
-_USUAL_FLOAT = 0.75
+USUAL_FLOAT = 0.75
 
 
 class Chosen(NamedTuple):
@@ -181,7 +181,7 @@ def choose_scalars(
     outline, values = kernel.outline, dict(given)
     for key, _, dtype, _, _ in slots(kernel):
         if dtype.startswith("float"):
-            values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else _USUAL_FLOAT)
+            values.setdefault(key, round(rng.uniform(*FLOAT_RANGE), 2) if rng else USUAL_FLOAT)
     names = {key: name for key, name in integer_names(kernel).items() if key not in values}
     for key, name in names.items():
         if limits := small_range(name):
@@ -203,7 +203,7 @@ def choose_scalars(
             return draw(4, max_trips, rng)
         if re.search(r"bins|buckets", names[key]):
             return 256
-        if re.fullmatch(_TOTAL_NAMES, names[key]):
+        if re.fullmatch(TOTAL_NAMES, names[key]):
             return launch.items
         return int(2 ** draw(1, 3, rng))  # a power of two suits strides, stages and masks alike
 

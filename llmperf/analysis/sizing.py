@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from llmperf.analysis.assuming.guesser import Guess, guess_scalars
 from llmperf.analysis.filling import filling_scalars
 from llmperf.analysis.outline import ANY, Interval, Outline
-from llmperf.analysis.scalars import choose_scalars, draw, lengthens_a_loop, loop_limits, slots
+from llmperf.analysis.scalars import choose_scalars, draw, slots
 from llmperf.analysis.unit import Kernel
 from llmperf.arguments import FLOAT_RANGE, Argument, Buffer, Parameter
 from llmperf.core import Launch
@@ -111,19 +112,13 @@ def _by_value(kernel: Kernel, position: int, scalars: dict[str, float]) -> Argum
 
 def _scalars(
     kernel: Kernel, launch: Launch, given: Sequence[Argument | None], rng: random.Random | None
-) -> tuple[dict[str, float], tuple[str, ...]]:
-    """Every scalar's value, and the names of the loops' limits that are mere guesses."""
-    outline, known = kernel.outline, given_scalars(kernel, given)
+) -> Guess:
+    known = given_scalars(kernel, given)
     sized = {i: a for i, a in enumerate(given) if isinstance(a, Buffer) and a.size_bytes}
     known |= filling_scalars(kernel, launch, known, sized)
-    values, from_launch = choose_scalars(kernel, launch, known, rng)
-    limits = loop_limits(outline) - known.keys() - from_launch
-    guessed = (
-        name
-        for key, name, *_ in slots(kernel)
-        if key in limits and lengthens_a_loop(outline, launch, key)
-    )
-    return values, tuple(dict.fromkeys(guessed))
+    if rng:
+        return Guess(choose_scalars(kernel, launch, known, rng).values)
+    return guess_scalars(kernel, launch, known, {i: a.size_bytes for i, a in sized.items()})
 
 
 def _reach(
@@ -142,10 +137,10 @@ def complete(
     given: Sequence[Argument | None] | None = None,
     rng: random.Random | None = None,
 ) -> Call:
-    """Fill in what `given` leaves as None: at random with an `rng`, else with middle values."""
+    """Fill in what `given` leaves as None: at random with an `rng`, else with likely values."""
     outline, parameters = kernel.outline, kernel.parameters
     arguments = list([None] * len(parameters) if given is None else given)
-    scalars, guessed_limits = _scalars(kernel, launch, arguments, rng)
+    scalars, limits = _scalars(kernel, launch, arguments, rng)
     buffers: dict[int, Buffer] = {}
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
         if parameter.is_pointer:
@@ -184,7 +179,7 @@ def complete(
         overruns_array=any(0 < a.array_bytes < ranges[a.end][1] < 2**30 for a in outline.accesses),
         short_buffers=tuple(short),
         guessed=tuple(guessed),
-        guessed_limits=guessed_limits,
+        guessed_limits=tuple(dict.fromkeys(n for key, n, *_ in slots(kernel) if key in limits)),
     )
 
 

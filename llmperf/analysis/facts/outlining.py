@@ -114,10 +114,23 @@ class _Outliner:
             return self._node("-", self._constant(-1), args[0])
         if found.op == "and" and isinstance(mask := found.args[1].value, int) and mask < 0:
             return args[0]  # it rounds down
+        if found.op == "sub" and (divisor := self._divisor(*found.args)):
+            return self._node("%", args[0], self.value(divisor, scope))
         if found.type == BOOL:
             return self._node("constant", 0, 1)
         symbol = _SYMBOLS.get(found.detail if found.op == "call" else found.op)
         return self._node(symbol, *args) if symbol and len(args) == 2 else self._unknown
+
+    def _divisor(self, whole: Operand, part: Operand) -> Operand | None:
+        """The `b` of `a - a / b * b`, which is how the compiler writes a remainder."""
+        product = self._code.source(self._bare(part))
+        factors = [*map(self._bare, product.args)] if product and product.op == "mul" else []
+        for quotient, divisor in zip(factors, factors[::-1], strict=True):
+            found = self._code.source(quotient)
+            divided = found.args if found and found.op in ("sdiv", "udiv") else []
+            if [*map(self._bare, divided)] == [self._bare(whole), divisor]:
+                return divisor
+        return None
 
     def _loaded(self, found: Instruction, scope: _Scope) -> int:
         regions = [self._code.regions.all[i] for i in self._code.regions.of(found.args[0])]
@@ -200,7 +213,8 @@ class _Outliner:
         size = (found.type if found.op == "load" else found.args[1].type).size
         for index in self._code.regions.of(found.args[0]):
             region = self._code.regions.all[index]
-            if region.space != "argument" and (region.parameter is not None or region.size_bytes):
+            is_bounded = region.parameter is not None or region.size_bytes or region.is_dynamic
+            if region.space != "argument" and is_bounded:
                 end = self._node("+", self.value(found.args[0], scope), self._constant(size))
                 yield Access(region.parameter, end, found.op != "store", region.size_bytes)
 

@@ -1,0 +1,1 @@
+"""The likeliest values of the scalars that a user leaves open."""
