@@ -31,6 +31,7 @@ class Job:
     local_bytes: int = 0
     assumed: tuple[int, ...] = ()  # positions of parameters
     notes: tuple[str, ...] = ()
+    guesses: bool = False  # data that was not given is the likeliest, and not the harness's own
 
     @classmethod
     def of(cls, subject: Subject, launch: Launch, args: Any, local_bytes: Any = 0) -> "Job":
@@ -44,10 +45,14 @@ class Job:
             )
         missing = (i for i, p in enumerate(kernel.parameters) if p.space != "opaque")
         assumed = tuple(position for position in missing if given[position] is None)
-        job = cls(subject, call, checked_local_bytes(local_bytes), assumed)
+        job = cls(subject, call, checked_local_bytes(local_bytes), assumed, guesses=True)
         for name in _used_nulls(job):
             notes.append(f"'{name}' is a null pointer, yet the launch uses it: give its size.")
         return replace(job, notes=(*subject.notes, *notes))
+
+    def as_measured(self) -> "Job":
+        """On the data that the harness makes up, if it could time the kernel."""
+        return replace(self, guesses=self.subject.language != "opencl")
 
     @property
     def arguments(self) -> list[Argument]:
@@ -157,7 +162,7 @@ def assemble(job: Job, tally: Tally) -> Work:
 def tally_of(job: Job) -> Tally:
     counter = job.subject.counter
     with following(job.subject.kernel.name):
-        return counter.count(job.call.launch, job.arguments, job.local_bytes)
+        return counter.count(job.call.launch, job.arguments, job.local_bytes, job.guesses)
 
 
 def work_of(job: Job) -> Work:

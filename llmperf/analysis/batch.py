@@ -30,7 +30,8 @@ _CLOSING_S = 0.05
 
 def _described(job: Job) -> dict[str, Any]:
     args = [arguments.to_json(own, contents=True) for own in job.arguments]
-    return {**vars(job.call.launch), "args": args, "local_bytes": job.local_bytes}
+    launch = vars(job.call.launch)
+    return {**launch, "args": args, "local_bytes": job.local_bytes, "guesses": job.guesses}
 
 
 def _arrays(job: Job) -> list[bytes]:
@@ -131,7 +132,7 @@ def main() -> None:
             counter, args = counter_of(compilable), list(map(arguments.from_json, own["args"]))
             with following(compilable.name):
                 return counter.count(
-                    Launch.of(own["gsize"], own["lsize"]), args, own["local_bytes"]
+                    Launch.of(own["gsize"], own["lsize"]), args, own["local_bytes"], own["guesses"]
                 )
 
         return {"tallies": [_recorded(lambda: count(own)) for own in request["launches"]]}  # noqa: B023

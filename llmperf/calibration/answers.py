@@ -18,6 +18,7 @@ from llmperf.work import Work
 
 class Calibrated:
     counts = True
+    learnt_from_harness = True
 
     def __init__(self, folder: Path) -> None:
         self._calibration = Calibration.read(folder)

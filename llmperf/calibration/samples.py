@@ -130,7 +130,8 @@ def samples_of(
                 if isinstance(subject, LlmperfError):
                     raise subject
                 launch = Launch.of(timing.gsize, timing.lsize)
-                jobs.append((timing, Job.of(subject, launch, timing.args, timing.local_bytes)))
+                job = Job.of(subject, launch, timing.args, timing.local_bytes)
+                jobs.append((timing, job.as_measured()))
             except LlmperfError as error:
                 subjects.setdefault(program, error)
                 problems.append(f"{timing.where}: {first_line(error)}.")

@@ -34,6 +34,8 @@ def _readable(question: Question) -> Question:
 
 
 class Trained:
+    learnt_from_harness = True
+
     def __init__(self, folder: Path) -> None:
         self._folder, self.card = folder, Card.read(folder)
         self._network: Any = None

@@ -18,6 +18,8 @@ from llmperf.analysis.facts.costs import find_costs
 from llmperf.analysis.facts.induction import Induction
 from llmperf.analysis.facts.registers import count_registers
 from llmperf.analysis.facts.requests import find_requests
+from llmperf.analysis.guessing.guesser import Guesser
+from llmperf.analysis.guessing.habits import usual_odds
 from llmperf.analysis.ir.nodes import Operand, Type
 from llmperf.analysis.running.functions import is_known
 from llmperf.analysis.running.lanes import WARP, Grid, Integers, Lanes, is_collective
@@ -83,8 +85,10 @@ class Counter:
         self._chains = np.array([chains.of_block[block][1:4] for block in code.blocks])
         self._ledger = Ledger(code, costs, self._requests)
         watched = {found for found, request in self._requests.items() if request.has_pattern}
-        self._branching = Program(code, self.inductions, set())
-        self._addressing = Program(code, self.inductions, watched)
+        odds = usual_odds(code)
+        self._branching = Program(code, self.inductions, set(), odds)
+        self._addressing = Program(code, self.inductions, watched, odds)
+        self._guesser = Guesser(self._addressing, self.inductions, odds)
         regions = code.regions.all
         self._tables = {i: initial_bytes(r.initial) for i, r in enumerate(regions) if r.initial}
         self.static_local_bytes = sum(r.size_bytes for r in regions if r.space == "local")
@@ -118,7 +122,10 @@ class Counter:
                 )
         return values
 
-    def count(self, launch: Launch, arguments: Sequence[Argument], local_bytes: int) -> Tally:
+    def count(
+        self, launch: Launch, arguments: Sequence[Argument], local_bytes: int, guesses: bool = False
+    ) -> Tally:
+        """With `guesses`, data that was not given is the likeliest, and else the harness's."""
         grid, parameters = Grid(launch), self._parameters(arguments)
         contents = Contents(self.code, self._tables, arguments, local_bytes)
 
@@ -138,6 +145,8 @@ class Counter:
             return Patterns(probes, self._requests, self._gathers)
 
         with np.errstate(all="ignore"):  # idle lanes compute nonsense
+            if guesses:
+                contents.guesses = self._guesser.guesses(grid, parameters, contents)
             care = CARE_FOR_DATA if made_up != deciders else USUAL_CARE
             census = take_census(self._branching, grid, start, care, self._ledger.requests)
             patterns, *others = (probe(census, typical) for typical in census.typicals)

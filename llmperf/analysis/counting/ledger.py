@@ -35,6 +35,9 @@ def _request_row(
 ) -> list[float]:
     sectors, lines, passes, least_passes, alike, in_a_row = pattern
     is_atomic = found.op == "atomic"
+    if is_atomic and request.space == "local" and found.type.kind == "float":
+        # A loop round a compare-and-swap: one lane wins each round, and all the others try again.
+        alike *= (alike + 1) / 2 * found.type.size / 4
     either = [is_atomic, is_atomic * alike, 1 if wraps else 1 - in_a_row]
     if request.space == "local":
         return [0, 0, 0, 0, 1, passes, passes - least_passes, *either]

@@ -23,7 +23,7 @@ class Request(NamedTuple):
         return self.width_bytes > 0 and self.space in ("global", "local", "image")
 
 
-def _split(code: Code, address: Operand) -> tuple[tuple[Any, ...], int]:
+def split_address(code: Code, address: Operand) -> tuple[tuple[Any, ...], int]:
     """An address as its variable parts and a constant offset."""
     parts: list[object] = []
     offset = 0
@@ -53,7 +53,7 @@ def _sizes(code: Code, found: Instruction, space: str) -> tuple[int, int]:
 def _indexed_arrays(code: Code) -> set[int]:
     indexed: set[int] = set()
     for found in code.accesses:
-        (base, *indices), _ = _split(code, found.args[0])
+        (base, *indices), _ = split_address(code, found.args[0])
         if indices or base not in code.regions.named:
             indexed |= code.regions.of(found.args[0])
     return indexed
@@ -62,7 +62,7 @@ def _indexed_arrays(code: Code) -> set[int]:
 def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, Request]) -> None:
     rows: dict[tuple[str, int, tuple[Any, ...]], dict[int, Instruction]] = defaultdict(dict)
     for found in accesses:
-        parts, offset = _split(code, found.args[0])
+        parts, offset = split_address(code, found.args[0])
         rows[found.op, requests[found].size_bytes, parts][offset] = found
     for (_, size, parts), row in rows.items():
         for offset, found in sorted(row.items()) if len(row) > 1 else ():

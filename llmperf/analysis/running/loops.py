@@ -164,11 +164,16 @@ class LoopRun:
         self._go_to(_ZERO)
         history, populations = [self._starts], list[float]()
         is_short = is_known and trips.max() <= observer.patience // 4
+        usual, gaps = self._machine.guesses.trips.get(self._loop), []
         while True:
+            if len(populations) + 1 == usual:
+                self._starts = history[-1]
+                return self._sample(mask, np.int64(1))
             left, mask = self._trip(mask)
             self._leave(left)
             if mask is None:
-                return
+                return None
+            gaps.append([(self._values.get(a), self._values.get(b)) for a, b in plan.races])
             history = [*history[-2:], now := self._carried()]
             self._values.update({phi.name: value for phi, value in now.items()})
             populations.append(np.count_nonzero(mask) / mask.size)
@@ -182,7 +187,9 @@ class LoopRun:
         self._starts, remaining = now, trips - done
         if not is_known:
             self._machine.cut_short.add(self._loop)
-            remaining = np.minimum(remaining, _expected_trips(populations, trips >= NEVER))
+            remaining = np.minimum(remaining, _trips_to_close(gaps))
+            remaining = np.minimum(remaining, _expected_trips(populations, remaining > NEVER // 2))
+            remaining = np.minimum(remaining, usual - done) if usual else remaining
         uneven = [phi for phi in plan.phis if phi not in self._rises]
         if observer.counts_trips:
             self._rises |= _rises(uneven, history, mask, plan.induction.smooth)
@@ -194,7 +201,7 @@ class LoopRun:
                 mask, where(mask, remaining - 1, _ZERO) if remaining.ndim else remaining - 1
             )
             remaining = np.int64(1)
-        self._sample(mask, remaining)
+        return self._sample(mask, remaining)
 
     def _stride(self, mask: Value, trips: Value) -> None:
         """Trips in turn, each standing for a stretch, while the counters leap over it."""
@@ -241,6 +248,19 @@ def _rises(
             if not ((third - second != second - first) & mask).any():
                 rises[phi] = third - second
     return rises
+
+
+def _trips_to_close(gaps: list[list[tuple[Value, Value]]]) -> Value:
+    """Until the sides of an exit meet, if they drew nearer at a steady rate in the trips so far."""
+    trips, half = NEVER, (len(gaps) - 1) // 2
+    for sides in zip(gaps[-1 - 2 * half], gaps[-1 - half], gaps[-1], strict=True):
+        if all(own is not None for pair in sides for own in pair):
+            first, middle, last = (np.abs(a.astype(np.float64) - b) for a, b in sides)
+            early, late = first - middle, middle - last
+            is_steady = (late > 0) & (early < 2 * late) & (late < 2 * early)
+            left = (last * 2 * half / (first - last)).astype(np.int64) + 1
+            trips = np.minimum(trips, where(is_steady, left, NEVER))
+    return trips
 
 
 def _expected_trips(populations: list[float], is_unbounded: Value) -> Value:

@@ -53,6 +53,7 @@ class Machine:
         self.program, self.lanes, self.observer = program, lanes, observer
         self.values = program.constants | parameters
         self.memory = Memory(program.code, contents, lanes)
+        self.guesses = contents.guesses
         self.mask: Value = lanes.grid.present
         self.weight: Value = TRUE * 1.0  # how many trips each lane's present one stands for
         self.ndim = 2

@@ -1,7 +1,7 @@
 """What a run's loads read. An address is a region's number, shifted, plus an offset.
 
-Global memory holds the user's arrays, or else numbers like those that the harness generates. It is
-never written. Local and private memory are kept, where a branch or an address comes from them.
+Global memory holds the user's arrays, guesses, or numbers like those that the harness generates. It
+is never written. Local and private memory are kept, where a branch or an address comes from them.
 """
 
 import math
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from llmperf.analysis.facts.code import Code
 from llmperf.analysis.facts.regions import Region
 from llmperf.analysis.ir.nodes import Instruction, Operand, Type
+from llmperf.analysis.running.fills import Guesses
 from llmperf.analysis.running.lanes import Lanes
 from llmperf.analysis.running.values import (
     Value,
@@ -33,6 +34,8 @@ _USUAL_LOCAL_BYTES = 48 << 10
 # Nothing says what a variable or a buffer behind a struct holds: small counts and indices, mostly.
 _UNKNOWN = Buffer(0, 1, 17)
 _INDIRECT_ROW_BYTES = 1 << 16
+# Counting down hands out the same numbers as counting up, so one work-item is still the last.
+_COUNTING = ("add", "sub", "uinc_wrap", "udec_wrap")
 _ATOMICS: dict[str, Any] = {"add": np.add, "sub": np.subtract, "min": np.fmin, "max": np.fmax}
 
 Bytes = NDArray[np.uint8]
@@ -76,6 +79,7 @@ class Contents:
     ) -> None:
         self.regions, self.known = code.regions.all, dict(tables)
         self.buffers: dict[int, Buffer] = {}
+        self.guesses = Guesses()
         self.sizes = [region.size_bytes for region in self.regions]
         for index, region in enumerate(self.regions):
             given = None if region.parameter is None else arguments[region.parameter]
@@ -146,6 +150,9 @@ class Memory:
                 )
         return self._scratch[index]
 
+    def _is_made_up(self, index: int) -> bool:
+        return index not in self._contents.known
+
     def load(self, found: Instruction, address: Value, type_: Type) -> Value:
         if is_compound(type_):
             return tuple(self.load(found, address + at, part) for at, part in type_.members())
@@ -159,6 +166,8 @@ class Memory:
                 value, is_known = table.take(at // table.itemsize), is_written.take(at)
                 if not is_known.all():
                     value = where(is_known, value, self._contents.read(index, at, type_, pointee))
+            elif (fill := self._contents.guesses.fills.get(found)) and self._is_made_up(index):
+                value = fill.at(index, offset, type_)
             else:
                 value = self._contents.read(index, offset, type_, pointee)
             result = value if result is None else where(region_at(address) == index, value, result)
@@ -202,7 +211,7 @@ class Memory:
             self._update(found, address, values[-1], mask)
         if found.detail == "cmpxchg":
             return (value, np.True_) if is_compound(found.type) else value
-        if found.detail not in ("add", "uinc_wrap") or found.type.kind != "int":
+        if found.detail not in _COUNTING or found.type.kind != "int":
             return constant(Operand(found.type, None))
         turn = self._atomics[found] = self._atomics.get(found, -1) + 1
         grid = self._lanes.grid
@@ -215,4 +224,4 @@ class Memory:
         counts = takers[..., -1]
         usual = counts.sum() / max(np.count_nonzero(counts), 1)
         rank = (earlier * usual).astype(np.int64) + np.maximum(takers - 1, 0)
-        return (rank * (value if found.detail == "add" else 1)).astype(value.dtype)
+        return (rank * (abs(value) if found.detail in ("add", "sub") else 1)).astype(value.dtype)

@@ -1,6 +1,6 @@
 """The part of a kernel that a run needs, as steps that are ready to call."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from llmperf.analysis.facts.code import GROUP, LANE, ORDER, WRAPS, Code, condition
+from llmperf.analysis.facts.endings import races
 from llmperf.analysis.facts.induction import Exit, Induction
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Block, Instruction, Operand
+from llmperf.analysis.running.fills import chance
 from llmperf.analysis.running.functions import call_of
 from llmperf.analysis.running.lanes import is_collective
 from llmperf.analysis.running.memory import start_of
@@ -57,6 +59,7 @@ class LoopPlan:
     is_periodic: bool  # a branch may come and go with the trip, as `i % 100 == 0` does
     varies_by_lane: bool
     turns: list[Exit]  # comparisons that a counter crosses on its way, and that end nothing
+    races: list[tuple[Hashable, Hashable]]  # the sides of exits such as `i < n`, if unsolved
     height: int  # of the nest of unsteady loops that it heads
 
     @property
@@ -65,11 +68,27 @@ class LoopPlan:
         return self.stores or any(phi not in self.induction.counters for phi in self.phis)
 
 
+def _guessed(test: Instruction, step: Step) -> Step:
+    def guessed(values: Values, run: "Machine") -> None:
+        if (odds := run.guesses.odds.get(test)) is None:
+            step(values, run)
+        elif 0 < odds < 1:
+            values[test.name] = chance(run.lanes.ask("rank", 0)) < odds
+        else:
+            values[test.name] = np.bool_(odds)
+
+    return guessed
+
+
 class Program:
     """Runs what decides the branches, and the addresses of `watched`."""
 
     def __init__(
-        self, code: Code, inductions: dict[Loop, Induction], watched: set[Instruction]
+        self,
+        code: Code,
+        inductions: dict[Loop, Induction],
+        watched: set[Instruction],
+        guessable: Container[Instruction] = (),
     ) -> None:
         self.code, self._watched = code, watched
         self.constants: Values = {}
@@ -77,6 +96,7 @@ class Program:
         roots = [test for block in code.blocks if (test := condition(block))]
         self.needed = code.feeding(roots + [found.args[0] for found in watched])
         self.steps = {found: self._step(found) for found in self.needed if found.op != "phi"}
+        self.steps |= {i: _guessed(i, step) for i, step in self.steps.items() if i in guessable}
         self.blocks = {block: self._block(i, block) for i, block in enumerate(code.blocks)}
         self.bounds = [bound for found in code.instructions if (bound := self._bound(found))]
         self.loops: dict[Loop, LoopPlan] = {}
@@ -181,6 +201,7 @@ class Program:
         inner = max(
             (self.loops[part].height for part in loop.body if isinstance(part, Loop)), default=0
         )
+        tests = [] if induction.is_solved else races(code, loop)
         return LoopPlan(
             induction,
             phis,
@@ -193,5 +214,6 @@ class Program:
             is_periodic=bool(bits & WRAPS),
             varies_by_lane=bool(bits & (GROUP | LANE)),
             turns=[own for own in induction.turns if code.source(own.test) in self.needed],
+            races=[(self.key(t.args[0]), self.key(t.args[1])) for t in tests],
             height=inner + (not is_steady),
         )
