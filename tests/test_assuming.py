@@ -46,12 +46,31 @@ CASES = {
         "p",
     ),
     "pitch": ("a[y * p + x] = 1;", (640, 480), {"p": 640}, ""),
+    "pitch in vectors": (
+        "for (int i = 0; i < 4; i++) a[(y * 4 + i) * (p / 4) + x] = 1;",
+        (256, 256),
+        {"p": 1024},
+        "",
+    ),
     "chunks": (
         "int end = min(x * p + p, q); for (int i = x * p; i < end; i++) a[i] += b[i];",
         4096,
         {"p": 32, "q": 32 * 4096},
         "p",
     ),
+    "a share for each": (
+        "int own = 65536 / p; for (int i = x * own; i < x * own + own; i++) a[i] += b[i];",
+        4096,
+        {"p": 4096},
+        "",
+    ),
+    "several elements each": (
+        "for (int i = 0; i < 4; i++) if (l + 64 * i < p) a[g * 256 + l + 64 * i] = 1;",
+        4096,
+        {"p": 256},
+        "",
+    ),
+    "side and shift": ("a[x] = b[p + (x << q)];", 4096, {"p": 32, "q": 4}, ""),
     "clamp": ("a[x] = b[min(x, p)];", 4096, {"p": 4096}, ""),
     "flat id": ("a[x] = b[x % p] + b[x / p % q];", 2**18, {"p": 64, "q": 64}, ""),
     "names": (
@@ -83,5 +102,7 @@ def test_a_guess_fits_the_kernels_own_array(language):
 @pytest.mark.parametrize("language", HEADS)
 def test_a_guess_fits_its_type_and_a_devices_memory(language):
     assert call_of(language, ["short p"], STRIDING, 64 * 1024).arguments[2] == 2**15 - 1
+    hashed = call_of(language, ["p"], "a[x] = b[min(x * 1000003, p) % 9];", 2**16)
+    assert hashed.arguments[2] == 2**31 - 1
     call = call_of(language, ["p"], STRIDING.replace("a[i]", "a[64L * i]"), 64 * 1024)
     assert 2**27 < max(a.size_bytes for a in call.arguments if isinstance(a, Buffer)) <= 2**29

@@ -10,7 +10,7 @@ _AXIS = r"_?([hwdtxyz]|size|width|height|depth|rows|cols|len|length|dim)"
 # These overrule use: a radius is compared with the global id, yet is small.
 _FIRM = (
     (r"(\w+_)?(offset|off|start|begin|base|first)(_\w+)?|[xyzijk]_?0", 0),
-    (r"inc_?[a-z]?|dilation\w*", 1),
+    (r"inc_?[a-z]?|[a-z]_inc|dilation\w*", 1),
     (r"(\w+_)?(radius|halo|border|margin)(_\w+)?", 2),
     (r"(\w+_)?(pad|padding)(_\w+)?", 1),
     (r"pool(ing)?" + _AXIS, 2),
@@ -50,6 +50,11 @@ def launch_value(name: str, launch: Launch) -> int | None:
     if re.fullmatch(_COUNT + r"(blocks|groups)|\w*block_count", name):
         return launch.items // launch.group_items
     return by_name(name, launch.gsize)
+
+
+def is_step(name: str) -> bool:
+    """A small count of elements, stages or bits, rather than a side of an array."""
+    return bool(re.search(r"strid|step|inc|stage|pass|shift|level|bit", name))
 
 
 def are_alike(name: str, other: str) -> bool:

@@ -84,7 +84,8 @@ class Draft:
         """Gives all of `keys` the least value at which a rising `measure` reaches `goal`."""
 
         def share(value: int) -> float:
-            return measure(dict.fromkeys(keys, value)) / goal * (1 + 1e-12)
+            found = measure(dict.fromkeys(keys, value)) / goal * (1 + 1e-12)
+            return math.inf if math.isnan(found) else found
 
         if 1 < share(1) < math.inf:
             return self.settle(keys, 1, ground)

@@ -14,6 +14,8 @@ from llmperf.analysis.outline import Bound
 
 # Terms of an index that leave wider gaps than this belong to an outer dimension.
 _MAX_GAP = 4
+_PROBE = 1024  # for open scalars, to rank strides: not so small that a division leaves zero
+_VECTOR = 4  # elements that one test may stand for
 
 
 def settle_divisors(draft: Draft, node: int, keys: set[str]) -> bool:
@@ -26,16 +28,25 @@ def settle_divisors(draft: Draft, node: int, keys: set[str]) -> bool:
     return True
 
 
+def _need(draft: Draft, guard: Bound) -> float:
+    """The least bound that lets the last work-item pass."""
+    need, inputs = draft.range_of(guard.small)[1] + 1, draft.kernel.outline.inputs
+    # A work-item that takes several elements tests each. One that looks just ahead is at a border.
+    alike = (g.small for g in draft.roles.guards if g.large == guard.large)
+    most = max(draft.range_of(own)[1] + 1 for own in alike if inputs[own] == inputs[guard.small])
+    need = most + -most % _VECTOR if 1.25 * need < most < math.inf else need
+    # What is compared may be the end of a work-item's share, which is one past its last element.
+    items = draft.launch.group_items
+    return need - 1 if need > items > 2 and need % items == 1 else need
+
+
 def _cover(draft: Draft, guard: Bound, keys: set[str]) -> bool:
     def reach(trial: Trial) -> float:
         return draft.range_of(guard.large, trial)[1]
 
-    need = draft.range_of(guard.small)[1] + 1
+    need = _need(draft, guard)
     if not 1 <= need < math.inf:
         return False
-    # What is compared may be the end of a work-item's share, which is one past its last element.
-    if need > draft.launch.group_items > 2 and need % draft.launch.group_items == 1:
-        need -= 1
     ground = draft.ground_of(keys, guard.small, guard.large)
     # `i < n - 1` leaves out a border on purpose: n is still the global size.
     if 0.75 <= reach(dict.fromkeys(keys, need)) / need <= 1.25:
@@ -78,8 +89,8 @@ def pitches(draft: Draft, *, only_plain: bool) -> Iterator[bool]:
         variables = [term.variable for term in columns]
         if not rows or not columns or draft.open_in(*variables):
             continue
-        twos = dict.fromkeys(draft.open, 2)
-        row = min(rows, key=lambda t: (len(draft.open_in(*t.factors)), _stride(draft, t, twos)))
+        probe = dict.fromkeys(draft.open, _PROBE)
+        row = min(rows, key=lambda t: (len(draft.open_in(*t.factors)), _stride(draft, t, probe)))
         keys = draft.open_in(*row.factors)
         is_plain = len(keys) == 1 and any(map(draft.roles.dimensions, variables))
         if only_plain and (not is_plain or keys & draft.roles.swept):

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from llmperf.analysis.assuming import extents, lengths, room
-from llmperf.analysis.assuming.conventions import firm_value, launch_value, usual_value
+from llmperf.analysis.assuming.conventions import firm_value, is_step, launch_value, usual_value
 from llmperf.analysis.assuming.draft import SMALL, Draft, Ground
 from llmperf.analysis.assuming.roles import Sweep
 from llmperf.analysis.scalars import TOTAL_NAMES, USUAL_FLOAT, slots
 from llmperf.analysis.unit import Kernel
 from llmperf.core import Launch
+
+_SIDE = 32  # of an array of which nothing is known
 
 
 class Guess(NamedTuple):
@@ -27,7 +29,9 @@ def _by_name(draft: Draft, key: str) -> bool:
         return draft.settle([key], value, Ground.LAUNCH)
     factors = (factor for index in roles.indices for term in index for factor in term.factors)
     is_inner = key in roles.limits or key in draft.open_in(*factors)
-    usual = draft.launch.items if re.fullmatch(TOTAL_NAMES, name) and not is_inner else SMALL
+    is_side = key in roles.used - roles.shifts and not is_step(name)
+    usual = _SIDE if is_side else SMALL
+    usual = draft.launch.items if re.fullmatch(TOTAL_NAMES, name) and not is_inner else usual
     return draft.settle([key], usual_value(name) or usual, Ground.GUESS)
 
 
@@ -38,7 +42,7 @@ def _rest(draft: Draft) -> Iterator[bool]:
     waiting += [term.variable for index in roles.indices for term in index]
     first = draft.open_in(*waiting) - draft.open_in(*(guard.large for guard in roles.guards))
     yield from (_by_name(draft, key) for key in draft.names if key in first)
-    for key in draft.open.difference(*roles.keys):
+    for key in draft.open - roles.used:
         _by_name(draft, key)
     yield from (_by_name(draft, key) for key in draft.names if key in draft.open)
 
@@ -89,6 +93,9 @@ def guess_scalars(
         return Guess(values)
     draft = _drafted(kernel, launch, values)
     room.fit(draft, sizes)
-    for key in draft.guessed():
-        draft.values[key] = min(draft.values[key], int(np.iinfo(dtypes[key]).max))
+    for key, ground in draft.grounds.items():
+        most = int(np.iinfo(dtypes[key]).max)
+        # Only a launch with more work-items than its bound can count is left to be refused.
+        if ground is not Ground.LAUNCH or launch.items <= most:
+            draft.values[key] = min(draft.values[key], most)
     return Guess(draft.values, _limits(draft))

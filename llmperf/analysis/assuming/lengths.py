@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 from llmperf.analysis.assuming.conventions import are_alike, usual_value
-from llmperf.analysis.assuming.draft import LARGEST, Draft, Ground, Trial, power_of_two
+from llmperf.analysis.assuming.draft import LARGEST, SMALL, Draft, Ground, Trial, power_of_two
 from llmperf.analysis.assuming.extents import settle_divisors
 from llmperf.analysis.assuming.roles import Sweep
 from llmperf.core import Launch
@@ -18,7 +18,7 @@ _MAX_FIXED_GROUPS, _GRID_LIMIT = 4096, 65535
 _MAX_ODD_FACTOR = 255
 _MAX_GRID_TRIPS = 256
 _ROW_ELEMENTS = 1024, 8192  # the least and the most that a group shares out
-_TABLE_ENTRIES = 32, 1024  # the least and the most that every work-item reads
+_TABLE_ENTRIES = 32, 4096  # the least and the most that every work-item reads
 _WINDOW, _REPEATS = 5, 32
 
 
@@ -87,6 +87,15 @@ def _walked_length(draft: Draft, keys: set[str]) -> float:
     return 0
 
 
+def _repeats(draft: Draft, keys: set[str]) -> int:
+    """Rounds over a tile in local memory use up its halo, or are those of a tree."""
+    if all(access.parameter is not None for access in draft.kernel.outline.accesses):
+        return _REPEATS
+    if keys & draft.open_in(*(guard.small for guard in draft.roles.guards)):
+        return 2
+    return max(round(math.log2(draft.launch.group_items)), SMALL)
+
+
 def _usual_trips(draft: Draft, sweep: Sweep, keys: set[str]) -> float:
     nest, step = _nest(draft, keys), max(draft.size(sweep.step, dict.fromkeys(draft.open, 1)), 1)
     if sweep.ids:
@@ -97,9 +106,7 @@ def _usual_trips(draft: Draft, sweep: Sweep, keys: set[str]) -> float:
         return max((16 if len(nest) == 2 else 8) / step, 2)
     if length := _walked_length(draft, keys):
         return max(length / step, 1)
-    # Rounds over a tile in local memory are those of a tree, or use up the tile's halo.
-    has_tile = any(access.parameter is None for access in draft.kernel.outline.accesses)
-    return max(round(math.log2(draft.launch.group_items)), 4) if has_tile else _REPEATS
+    return _repeats(draft, keys)
 
 
 def _by_likeness(draft: Draft, key: str) -> bool:
@@ -121,6 +128,10 @@ def _lengthen(draft: Draft, sweep: Sweep, keys: set[str]) -> bool:
     def trips(trial: Trial) -> float:
         return draft.trips(sweep, {**others, **trial})
 
+    if trips(dict.fromkeys(keys, draft.launch.items)) < trips(dict.fromkeys(keys, 1)):
+        # It divides the work: among the work-items, if each starts at a place of its own.
+        is_shared = any(map(draft.roles.dimensions, sweep.ends)) and not sweep.ids
+        return draft.settle(keys, draft.launch.items if is_shared else SMALL, Ground.GUESS)
     # A row's length is in elements, however many of them a trip takes.
     if sweep.ids and not sweep.spans_grid and len(keys) == len(_nest(draft, keys)) == 1:
         length = _row_length(draft.launch)

@@ -52,6 +52,11 @@ class Roles:
             own = operands if operation == "scalar" else ()
             self.keys.append(frozenset(own).union(*(self.keys[part] for part in parts)))
             self._varies.append(operation in _VARYING or any(self._varies[p] for p in parts))
+        roots = [*(access.end for access in outline.accesses), *outline.trips]
+        roots += [side for bound in outline.bounds for side in bound[:2]]
+        self.used = frozenset[str]().union(*(self.keys[root] for root in roots))
+        shifts = (own[2] for own in outline.nodes if own[0] in ("<<", ">>"))
+        self.shifts = frozenset[str]().union(*(self.keys[amount] for amount in shifts))
         self._terms: dict[int, tuple[Term, ...]] = {}
         self.sweeps = list(dict.fromkeys(self._sweeps()))
         self.limits = frozenset[str]().union(*(sweep.keys for sweep in self.sweeps))

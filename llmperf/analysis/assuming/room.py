@@ -29,8 +29,11 @@ def _worst(draft: Draft, sizes: Mapping[int, int]) -> tuple[float, set[str]]:
     for access in outline.accesses if guessed else ():
         room, keys = _room_bytes(draft, access, sizes), guessed & draft.roles.keys[access.end]
         if keys and worst[0] < (share := ranges[access.end][1] / room) < math.inf:
-            least = draft.range_of(access.end, dict.fromkeys(keys, SMALL))[1]
-            worst = (share, keys) if least <= room else worst
+            # What the grid strides over is the likeliest of the guesses, so it gives way last.
+            for own in filter(None, (keys - draft.roles.spanned, keys)):
+                if draft.range_of(access.end, dict.fromkeys(own, SMALL))[1] <= room:
+                    worst = share, own
+                    break
     return worst
 
 
