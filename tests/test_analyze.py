@@ -48,8 +48,8 @@ def test_cuda_arguments_are_inferred_from_their_use():
         b[y * s.p + x] = sum; }"""
     work = analyze(source, (128, 64), (16, 16))
     shape = {"raw": np.int32([128, 64]).tobytes().hex()}
-    assert work.args == {"a": {"bytes": 2050}, "b": {"bytes": 2 * 128 * 64}, "s": shape, "r": 1024}
-    assert work.assumed == ("a", "b", "s", "r") and work.fp16_flops == 1025 * 128 * 64
+    assert work.args == {"a": {"bytes": 8194}, "b": {"bytes": 2 * 128 * 64}, "s": shape, "r": 4096}
+    assert work.assumed == ("a", "b", "s", "r") and work.fp16_flops == 4097 * 128 * 64
 
 
 def test_a_null_pointer_takes_its_own_branch():

@@ -6,6 +6,7 @@ Each rule yields whether it has settled something.
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import dropwhile
 
 from llmperf.analysis.assuming.conventions import usual_value
 from llmperf.analysis.assuming.draft import SMALL, Draft, Ground, Trial, power_of_two
@@ -70,6 +71,12 @@ def _stride(draft: Draft, term: Term, trial: Trial | None = None) -> float:
     return term.scale * math.prod(draft.size(factor, trial) for factor in term.factors)
 
 
+def _one_row(draft: Draft, term: Term) -> Term:
+    """In `4 * y * pitch` a work-item has four rows, though unrolling has left no term for them."""
+    factors = tuple(dropwhile(lambda factor: not draft.roles.keys[factor], term.factors))
+    return Term(term.variable, term.scale / term.lead, factors)
+
+
 def _row_bytes(draft: Draft, terms: list[Term]) -> float:
     """How far the terms reach that lie close together."""
     length = 0.0
@@ -97,7 +104,9 @@ def pitches(draft: Draft, *, only_plain: bool) -> Iterator[bool]:
             continue
         if draft.is_first_try(index) and 0 < (length := _row_bytes(draft, columns)) < math.inf:
             ground = draft.ground_of(keys, *row.factors, *variables)
-            is_solved = draft.solve(keys, partial(_stride, draft, row), length, ground)
+            is_solved = draft.solve(
+                keys, partial(_stride, draft, _one_row(draft, row)), length, ground
+            )
             yield is_solved and draft.round_off(keys)
 
 

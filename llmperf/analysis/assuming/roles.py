@@ -39,6 +39,7 @@ class Term(NamedTuple):
     scale: float = 1
     factors: tuple[int, ...] = ()
     is_count: bool = False  # the variable runs from zero to that node
+    lead: float = 1  # the part of `scale` that comes before any factor with a scalar in it
 
 
 class Roles:
@@ -135,6 +136,10 @@ class Roles:
             self._terms[node] = terms if len(terms) <= _MAX_TERMS else (Term(node),)
         return self._terms[node]
 
+    def _scaled(self, term: Term, by: float) -> Term:
+        leads = not any(self.keys[factor] for factor in term.factors)
+        return term._replace(scale=term.scale * by, lead=term.lead * (by if leads else 1))
+
     def _expand(self, node: int, depth: int) -> tuple[Term, ...]:
         nodes = self.outline.nodes
         operation, *operands = nodes[node]
@@ -147,7 +152,7 @@ class Roles:
             return self._expanded(left, depth)
         if operation == "<<" and nodes[right][0] == "constant" and 0 <= nodes[right][1] < 64:
             terms = self._expanded(left, depth)
-            return tuple(own._replace(scale=own.scale * 2 ** nodes[right][1]) for own in terms)
+            return tuple(self._scaled(own, 2 ** nodes[right][1]) for own in terms)
         if operation == "*" and self._varies[left] != self._varies[right]:
             moving, factor = (left, right) if self._varies[left] else (right, left)
             terms = self._expanded(moving, depth)
