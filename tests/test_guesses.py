@@ -6,7 +6,8 @@ from conftest import job_of
 
 from llmperf import analyze
 from llmperf.analysis.analyzer import work_of
-from llmperf.analysis.batch import works_of
+from llmperf.model.answering import Question, as_measured
+from llmperf.model.request import read_request
 
 N = 1 << 16
 SPARSE = """kernel void k(global const int *starts, global const int *columns,
@@ -81,6 +82,47 @@ def test_links_are_followed_a_few_steps():
     assert 4 * N <= work.flops <= 16 * N
 
 
+def test_two_rows_are_walked_together():
+    body = """int u = c[i] % 999, p = c[i], q = c[u], n = 0;
+        while (p < c[i + 1] && q < c[u + 1]) {
+            float x = a[p], y = a[q]; n += x == y; p += x <= y; q += y <= x; }
+        b[i] = n;"""
+    assert 20 * N < counted(body, a=30 * N, c=N + 1).loop_trips < 60 * N
+
+
+def test_two_sides_in_memory_cover_the_launch():
+    work = counted("if (i < c[0] * c[1]) b[i] = a[i];", c=2)
+    assert work.global_store_bytes == 4 * N
+
+
+@pytest.mark.parametrize(("test", "trips"), [("==", 5000), (">=", 5000), ("!=", 1)])
+def test_a_search_runs_long_and_a_match_ends_soon(test, trips):
+    body = f"float key = b[i]; int j = 0; while (j < 5000 && !(a[j] {test} key)) j++; c[i] = j;"
+    assert counted(body).loop_trips == pytest.approx(trips * N, rel=0.1)
+
+
+def test_keys_have_high_digits():
+    work = counted("atomicAdd(b + (c[i] >> 16 & 255), 1.f);", b=256)
+    assert work.atomic_contention == pytest.approx(N / 256, rel=0.1)
+
+
+def test_a_random_decay_is_followed_to_its_end():
+    body = """unsigned s = c[i] + i; float w = 1;
+        while (w > 1e-3f) { s = s * 1664525 + 1013904223; w *= 1 - (s >> 8) * (.02f / (1 << 24)); }
+        b[i] = w;"""
+    assert counted(body).loop_trips == pytest.approx(np.log(1000) / 0.01 * N, rel=0.1)
+
+
+def test_a_wait_for_a_flag_is_short():
+    work = counted("while (((volatile int *)c)[blockIdx.x] != 999) __threadfence(); b[i] = a[i];")
+    assert work.loop_trips == N
+
+
+def test_a_made_up_bound_is_not_believed_without_limit():
+    body = "float s = 0; for (int j = 0; j < c[0]; j++) s += a[j]; b[i] = s;"
+    assert counted(body, a=1 << 28, c=1).flops == pytest.approx(2**32, rel=0.01)
+
+
 def test_float_atomics_in_shared_memory_retry():
     ways = [
         counted(
@@ -92,8 +134,11 @@ def test_float_atomics_in_shared_memory_retry():
 
 
 def test_what_the_harness_timed_is_counted_on_its_fill():
-    job = job_of(SPARSE, N, 256, words(N + 1, 2000 * N, N, N))
+    args = words(N + 1, 2000 * N, N, N)
+    job = job_of(SPARSE, N, 256, args)
     step = job.call.arguments[0].step
-    guessed, measured = works_of([job, job.as_measured()])
-    assert measured.flops == pytest.approx(N * step, rel=0.1) and guessed == work_of(job)
+    guessed = work_of(job)
+    request = read_request({"kernel_src": SPARSE, "gsize": N, "lsize": 256, "args": args}, True)
+    ((_, measured, _),) = as_measured([Question(request, guessed, "")])
+    assert measured.flops == pytest.approx(N * step, rel=0.1)
     assert guessed.flops > 1.5 * measured.flops

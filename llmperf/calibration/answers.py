@@ -10,7 +10,7 @@ from llmperf.calibration.stored import Calibration
 from llmperf.core import Prediction
 from llmperf.errors import DeviceError, LlmperfError, ModelError, SourceError
 from llmperf.gpus import Gpu, find_gpu
-from llmperf.model.answering import Question, prediction
+from llmperf.model.answering import Question, as_measured, prediction
 from llmperf.model.request import Request
 from llmperf.refusals import check_launch
 from llmperf.work import Work
@@ -18,7 +18,6 @@ from llmperf.work import Work
 
 class Calibrated:
     counts = True
-    learnt_from_harness = True
 
     def __init__(self, folder: Path) -> None:
         self._calibration = Calibration.read(folder)
@@ -55,6 +54,7 @@ class Calibrated:
         self._cautions(request, work)
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
+        questions = as_measured(questions)
         samples = [Sample.of(own.job, work) for own, work, _ in questions if own.job and work]
         times = iter(self._calibration.times(samples) if samples else [])
         slug, answers = self._calibration.device.slug, list[Prediction | LlmperfError]()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from llmperf.analysis.batch import works_of
 from llmperf.core import Prediction
 from llmperf.errors import LlmperfError
 from llmperf.model.request import Request
@@ -32,6 +33,20 @@ class Answerer(Protocol):
         """Raises if the request, or what was counted of it, is not for this model to answer."""
 
     def answer(self, questions: Sequence[Question]) -> Sequence[Prediction | LlmperfError]: ...
+
+
+def as_measured(questions: Sequence[Question]) -> list[Question]:
+    """Counted on the harness's data, for a model that learnt from launches that were so timed."""
+    jobs = {
+        i: request.job.as_measured()
+        for i, (request, work, _) in enumerate(questions)
+        if request.job and work and (work.data_branches or work.data_loops or work.data_addresses)
+    }
+    works = dict(zip(jobs, works_of(list(jobs.values())), strict=True))
+    return [
+        own._replace(work=work) if isinstance(work := works.get(i), Work) else own
+        for i, own in enumerate(questions)
+    ]
 
 
 def prediction(

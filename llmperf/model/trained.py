@@ -10,7 +10,7 @@ import numpy as np
 
 from llmperf.core import Prediction
 from llmperf.errors import ModelError
-from llmperf.model.answering import Question, prediction
+from llmperf.model.answering import Question, as_measured, prediction
 from llmperf.model.card import Card
 from llmperf.model.prompt import Prompt, launch_prompt, text_prompt
 from llmperf.model.regression import Floats
@@ -34,8 +34,6 @@ def _readable(question: Question) -> Question:
 
 
 class Trained:
-    learnt_from_harness = True
-
     def __init__(self, folder: Path) -> None:
         self._folder, self.card = folder, Card.read(folder)
         self._network: Any = None
@@ -84,7 +82,7 @@ class Trained:
         )
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction]:
-        questions = list(map(_readable, questions))
+        questions = list(map(_readable, as_measured(questions)))
         prompts, outputs = list(map(self._prompt, questions)), np.zeros((len(questions), 2))
         if read := [i for i, own in enumerate(questions) if self._needs_network(own.work)]:
             outputs[read] = self._outputs([prompts[i] for i in read])

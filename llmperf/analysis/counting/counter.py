@@ -19,7 +19,7 @@ from llmperf.analysis.facts.induction import Induction
 from llmperf.analysis.facts.registers import count_registers
 from llmperf.analysis.facts.requests import find_requests
 from llmperf.analysis.guessing.guesser import Guesser
-from llmperf.analysis.guessing.habits import usual_odds
+from llmperf.analysis.guessing.habits import search_odds, usual_odds
 from llmperf.analysis.ir.nodes import Operand, Type
 from llmperf.analysis.running.functions import is_known
 from llmperf.analysis.running.lanes import WARP, Grid, Integers, Lanes, is_collective
@@ -85,7 +85,7 @@ class Counter:
         self._chains = np.array([chains.of_block[block][1:4] for block in code.blocks])
         self._ledger = Ledger(code, costs, self._requests)
         watched = {found for found, request in self._requests.items() if request.has_pattern}
-        odds = usual_odds(code)
+        odds = usual_odds(code) | search_odds(code, self.inductions)
         self._branching = Program(code, self.inductions, set(), odds)
         self._addressing = Program(code, self.inductions, watched, odds)
         self._guesser = Guesser(self._addressing, self.inductions, odds)

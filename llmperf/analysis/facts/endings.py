@@ -52,10 +52,15 @@ def exit_tests(code: Code, loop: Loop) -> list[Instruction]:
     return tests
 
 
+def _is_race(test: Instruction) -> bool:
+    is_real = test.op == "fcmp" and test.detail[1:] in ("lt", "le", "gt", "ge")
+    return is_ordered(test) or (is_real and not test.type.parts)
+
+
 def races(code: Code, loop: Loop) -> list[Instruction]:
     """The exits such as `i < n` that are worked out afresh on each trip."""
     flow, last = code.flow, loop.latch or loop.header
-    tests = ((t, code.block_of[t]) for t in exit_tests(code, loop) if is_ordered(t))
+    tests = ((t, code.block_of[t]) for t in exit_tests(code, loop) if _is_race(t))
     return [t for t, at in tests if flow.loop_of[at.label] is loop and flow.dominates(at, last)]
 
 

@@ -53,6 +53,10 @@ def is_uniform(code: Code, operand: Operand) -> bool:
     return not code.depends(operand) & ~(DATA | WRAPS | ERRATIC)
 
 
+def reads_data(code: Code, load: Instruction) -> bool:
+    return all(code.regions.all[index].holds_data for index in code.regions.of(load.args[0]))
+
+
 class Setting(NamedTuple):
     """A kernel and a launch of it."""
 

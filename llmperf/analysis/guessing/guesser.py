@@ -1,25 +1,25 @@
 """The guesses for each launch of one kernel."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from llmperf.analysis.facts.code import Code, condition
+from llmperf.analysis.facts.code import DATA, condition
 from llmperf.analysis.facts.endings import Limit, limits
 from llmperf.analysis.facts.induction import Induction
-from llmperf.analysis.guessing.forms import Setting
+from llmperf.analysis.guessing.bits import random_loads
+from llmperf.analysis.guessing.forms import Setting, reads_data
 from llmperf.analysis.guessing.habits import usual_trips
 from llmperf.analysis.guessing.roles import Roles, member_of
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Instruction, Operand
-from llmperf.analysis.running.fills import Guesses
+from llmperf.analysis.running.fills import Bits, Fill, Guesses
 from llmperf.analysis.running.lanes import Grid
 from llmperf.analysis.running.memory import Contents
 from llmperf.analysis.running.program import Program, Values
 
-
-def _reads_data(code: Code, found: Instruction) -> bool:
-    regions = (code.regions.all[index] for index in code.regions.of(found.args[0]))
-    return all(region.holds_data for region in regions)
+# A bound that was made up is not believed beyond what keeps a GPU busy for tens of milliseconds.
+_MOST_TRIPS_A_LAUNCH, _MOST_TRIPS_AN_ITEM, _LONG_LOOP = 2**32, 2**18, 4096
 
 
 class Guesser:
@@ -33,10 +33,13 @@ class Guesser:
         self._inductions, self._odds = inductions, odds
         self._steps = [found for found in code.instructions if found in program.needed]
         self._trips = usual_trips(code, inductions)
-        loads = [i for i in self._steps if i.op == "load" and _reads_data(code, i)]
+        solved = (loop for loop, induction in inductions.items() if induction.is_solved)
+        self._bounded = [loop for loop in solved if code.deciding(code.exiting[loop]) & DATA]
+        loads = [i for i in self._steps if i.op == "load" and reads_data(code, i)]
         makes_integers = any(found.op in ("fptosi", "fptoui") for found in self._steps)
         kinds = ("int", "float") if makes_integers else ("int",)
         self._members = {load: member_of(code, load) for load in loads if load.type.kind in kinds}
+        self._random = random_loads(code, self._members)
         self._limits: dict[Instruction, list[Limit]] = defaultdict(list)
         for loop, induction in inductions.items() if self._members else ():
             for limit in limits(code, loop, induction):
@@ -54,9 +57,11 @@ class Guesser:
         setting = Setting(
             code, self._inductions, self._limits, self._steps, grid, parameters, contents
         )
-        trips = self._trips.items()
+        bits: dict[Instruction, Fill] = {load: Bits() for load in self._random if load in members}
+        most = max(_MOST_TRIPS_A_LAUNCH // math.prod(grid.gsize), _LONG_LOOP)
+        trips = (dict.fromkeys(self._bounded, min(most, _MOST_TRIPS_AN_ITEM)) | self._trips).items()
         return Guesses(
-            Roles(setting, members).fills() if members else {},
+            bits | Roles(setting, members).fills() if members else {},
             {test: odds for test, odds in self._odds.items() if is_open([test.result])},
             {own: n for own, n in trips if is_open(map(condition, code.exiting[own]))},
         )

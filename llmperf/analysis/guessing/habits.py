@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from llmperf.analysis.facts.code import DATA, ORDER, Code, condition
 from llmperf.analysis.facts.endings import bare, exit_tests, is_ordered
 from llmperf.analysis.facts.induction import Course, Induction
-from llmperf.analysis.guessing.forms import is_uniform
+from llmperf.analysis.guessing.forms import is_uniform, reads_data
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import BOOL, Block, Instruction, Operand
 
 # A side of a branch with this share of a kernel's code is what it was launched for.
-_MAIN_SHARE = 0.6
+_MAIN_SHARE, _MAIN_SHARE_OF_ALL = 0.6, 0.45  # the second, if all work-items go one way
 _TESTS = ("icmp", "fcmp", "trunc")
 _TRIPS_A_LOOP = 8  # to weigh code by
 _FRONTIER = 1 / 256
@@ -88,10 +88,34 @@ def usual_odds(code: Code) -> dict[Instruction, float]:
             side = code.blocks[flow.rank[label]]
             if any(s is not block and not flow.dominates(side, s) for s in flow.sources[label]):
                 continue
-            is_main = below[side] >= _MAIN_SHARE * below[code.blocks[0]]
+            share = _MAIN_SHARE if not is_uniform(code, test) else _MAIN_SHARE_OF_ALL
+            is_main = below[side] >= share * below[code.blocks[0]]
             for part, way in _parts(code, test, holds):
                 if (own := _odds(code, part, way, side, is_main)) is not None:
                     odds[part] = own if way else 1 - own
+    return odds
+
+
+def _is_search(code: Code, induction: Induction, test: Instruction, stays: bool) -> bool:
+    """Whether it holds each entry of a table in turn against one key, until that is found."""
+    if test.op == "trunc" or test.detail[-2:] == ("eq" if stays else "ne"):
+        return False
+    key, entry = sorted(test.args, key=induction.course)
+    load = bare(code, entry)
+    if not (load and load.op == "load" and key.name and not induction.course(key)):
+        return False
+    return induction.course(load.args[0]) == Course.LINEAR and reads_data(code, load)
+
+
+def search_odds(code: Code, inductions: Mapping[Loop, Induction]) -> dict[Instruction, float]:
+    """A warp's slowest lane searches nearly a whole table, where a random one would end it soon."""
+    odds: dict[Instruction, float] = {}
+    for loop, induction in inductions.items():
+        for block in code.exiting[loop] if induction.exits else ():
+            jump, test = block.instructions[-1], condition(block)
+            if test and jump.op == "br" and code.flow.loop_of[block.label] is loop:
+                parts = _parts(code, test, jump.detail[0] in loop.labels)
+                odds |= {part: way for part, way in parts if _is_search(code, induction, part, way)}
     return odds
 
 
@@ -121,7 +145,8 @@ def _usual_trips(code: Code, loop: Loop, induction: Induction) -> int | None:
     if is_counted:
         # A table is probed at most once round, which says nothing of how far it usually is.
         return _PROBING if len(chased) > 1 and max(chased) == _PROBING else None
-    return min(chased, default=_AIMLESS)
+    # One that only works on what it read at the start, as a random walk does, ends as it should.
+    return min(chased, default=_AIMLESS if any(i.op == "load" for i in inside) else None)
 
 
 def usual_trips(code: Code, inductions: Mapping[Loop, Induction]) -> dict[Loop, int]:
@@ -129,7 +154,7 @@ def usual_trips(code: Code, inductions: Mapping[Loop, Induction]) -> dict[Loop, 
     return {
         loop: trips
         for loop, induction in inductions.items()
-        if not induction.is_solved
+        if not (induction.is_solved and any(induction.course(e.test) for e in induction.exits))
         and code.deciding(code.exiting[loop]) & DATA
         and (trips := _usual_trips(code, loop, induction))
     }

@@ -17,6 +17,8 @@ from llmperf.analysis.running.fills import Fill, Indices, Rows, Spread
 
 # The length of a row or a loop of which the buffers say nothing.
 _USUAL_COUNT = 8
+# Room for more than this was made for the worst case, and is seldom filled.
+_LONG_ROW = 256
 _MAX_SIZES, _MAX_MEMBERS = 4, 16
 # With fewer rows than this, uneven ones would not average out.
 _FEW_ROWS = 16
@@ -110,6 +112,20 @@ class Roles:
             if gap.loads and gap.positions:
                 yield Form().plus(gap, -math.copysign(1, max(gap.positions, key=abs)))
 
+    def _neighbours(self) -> Iterator[Form]:
+        """Each `p[i + 1] - p[i]` that is worked out or tested, where `p` holds indices."""
+        for found in self._setting.steps:
+            if found.op == "sub" or is_ordered(found):
+                gap = self._forms.of(found.args[0]).plus(self._forms.of(found.args[1]), -1)
+                if len(gap.loads) != 2 or sum(gap.loads.values()) != 0:
+                    continue
+                first, second = gap.loads
+                apart = self._forms.of(second.args[0]).plus(self._forms.of(first.args[0]), -1)
+                member = self._members[first]
+                is_next = not apart.slopes and abs(apart.value) == member.stride_bytes
+                if is_next and member == self._members[second] and self._uses[member]:
+                    yield gap
+
     def _integers(self, form: Form, sign: int) -> list[Member]:
         loads = (load for load, slope in form.loads.items() if slope * sign > 0)
         return [self._members[load] for load in loads if load.type.kind == "int"]
@@ -165,12 +181,23 @@ class Roles:
         """What lets every work-item past the guards."""
         extents: dict[Member, float] = {}
         for gap in guards:
-            if len(own := self._integers(gap, 1)) == len(gap.loads) > 0:
-                slopes = self._slopes(gap)
-                if len(own) == 1:
-                    needed = self._seen[own[0]] + (1 - gap.value) / slopes[own[0]]
-                    extents[own[0]] = max(extents.get(own[0], 1), math.ceil(needed))
+            rising = self._integers(gap, 1)
+            if len(rising) == len(gap.loads) and len(own := self._open(rising)) == 1:
+                needed = self._seen[own[0]] + (1 - gap.value) / self._slopes(gap)[own[0]]
+                extents[own[0]] = max(extents.get(own[0], 1), math.ceil(needed))
         return extents
+
+    def _find_sides(self, guards: list[Form], counts: list[Member]) -> bool:
+        """Of a test such as `i < w * h`: all but the last, which takes up what remains."""
+        known = len(self._fills)
+        for gap in guards:
+            sides = self._open(self._integers(gap, 1))
+            is_product = len(sides) == len(gap.loads) > 1 and gap.value < 0
+            if is_product and all(self._is_uniform(m) and m not in counts for m in sides):
+                side = round((1 - gap.value) ** (1 / len(sides)))
+                for member in sides[:-1]:
+                    self._set(member, side, side)
+        return len(self._fills) > known
 
     def _find_sizes(self, counts: list[Member], extents: dict[Member, float]) -> None:
         """One for the whole launch, as in `__constant__ int n`."""
@@ -212,14 +239,18 @@ class Roles:
             )
             if is_shared:  # a long table that all read says little of how far each goes
                 most = math.sqrt(most)
-            most = most or extents.get(member, 0) * (member not in counts)
+            most = min(most, math.sqrt(most * _LONG_ROW))
+            most = most or extents.get(member, 0)
             self._fills[member] = Spread(max(most / 2, 1), most) if most else Spread(1, 16)
 
     def fills(self) -> dict[Instruction, Fill]:
         spans, guards = self._forms.spans, list(self._guards())
         counts = [member for span in spans for member in self._integers(span, 1)]
+        if self._find_sides(guards, counts):
+            self._refresh()
+            spans, guards = self._forms.spans, list(self._guards())
         extents = self._extents(guards)
-        self._find_rows(spans + guards, counts)
+        self._find_rows([*spans, *guards, *self._neighbours()], counts)
         self._find_sizes(counts, extents)
         self._refresh()
         self._find_indices([member for member in self._open(self._loads) if member not in counts])

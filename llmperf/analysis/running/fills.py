@@ -65,7 +65,15 @@ class Indices(NamedTuple):
         return where(chance(~offset) < _NEAR_SHARE, near, anywhere)
 
 
-Fill = Spread | Rows | Indices
+class Bits(NamedTuple):
+    """All at random, but the sign."""
+
+    def at(self, region: int, offset: Value, type_: Type) -> Value:
+        high, low = (scrambled(own + (region << 50)) for own in (offset, ~offset))
+        return ((high << 32 | low << 1) >> 64 - type_.bits).astype(dtype_of(type_))
+
+
+Fill = Spread | Rows | Indices | Bits
 
 
 class Guesses(NamedTuple):

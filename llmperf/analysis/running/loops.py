@@ -52,6 +52,8 @@ class LoopRun:
         for test in plan.induction.exits:
             last = np.minimum(last, self._solve(test, mask))
         last = where(mask, last, np.int64(0)) if last.ndim else last
+        if plan.induction.is_solved and (most := self._machine.guesses.trips.get(self._loop)):
+            last = where(last < NEVER, np.minimum(last, most - 1), last)
         is_known = plan.induction.is_solved and last.max() < NEVER
         if is_known and not plan.carries:
             self._sample(mask, last + 1)
@@ -167,6 +169,7 @@ class LoopRun:
         usual, gaps = self._machine.guesses.trips.get(self._loop), []
         while True:
             if len(populations) + 1 == usual:
+                self._machine.cut_short.add(self._loop)
                 self._starts = history[-1]
                 return self._sample(mask, np.int64(1))
             left, mask = self._trip(mask)
@@ -252,15 +255,25 @@ def _rises(
 
 def _trips_to_close(gaps: list[list[tuple[Value, Value]]]) -> Value:
     """Until the sides of an exit meet, if they drew nearer at a steady rate in the trips so far."""
-    trips, half = NEVER, (len(gaps) - 1) // 2
+    trips: Value = NEVER
+    half = (len(gaps) - 1) // 2
     for sides in zip(gaps[-1 - 2 * half], gaps[-1 - half], gaps[-1], strict=True):
         if all(own is not None for pair in sides for own in pair):
-            first, middle, last = (np.abs(a.astype(np.float64) - b) for a, b in sides)
-            early, late = first - middle, middle - last
-            is_steady = (late > 0) & (early < 2 * late) & (late < 2 * early)
-            left = (last * 2 * half / (first - last)).astype(np.int64) + 1
-            trips = np.minimum(trips, where(is_steady, left, NEVER))
-    return trips
+            pairs = [(a.astype(np.float64), b.astype(np.float64)) for a, b in sides]
+            by_sum, unevenness = _closing(*(np.abs(a - b) for a, b in pairs))
+            by_factor, other = _closing(*(np.abs(np.log(a / b)) for a, b in pairs))
+            is_decay = (other < unevenness) & (sides[0][0].dtype.kind == "f")
+            left = 1 + 2 * half * np.where(is_decay, by_factor, by_sum)
+            is_steady = np.where(is_decay, other, unevenness) < np.log(2)
+            trips = np.minimum(trips, np.where(is_steady, left.clip(1, NEVER), NEVER))
+    return trips.astype(np.int64)
+
+
+def _closing(first: Value, middle: Value, last: Value) -> tuple[Value, Value]:
+    """From a gap at three times: how many such spans it has left, and how its rate has changed."""
+    early, late = first - middle, middle - last
+    is_closing = (early > 0) & (late > 0)
+    return last / (first - last), np.where(is_closing, np.abs(np.log(early / late)), np.inf)
 
 
 def _expected_trips(populations: list[float], is_unbounded: Value) -> Value:

@@ -150,13 +150,11 @@ class Memory:
                 )
         return self._scratch[index]
 
-    def _is_made_up(self, index: int) -> bool:
-        return index not in self._contents.known
-
     def load(self, found: Instruction, address: Value, type_: Type) -> Value:
         if is_compound(type_):
             return tuple(self.load(found, address + at, part) for at, part in type_.members())
         result, pointee = None, self._code.regions.loaded.get(found.name, 0)
+        fill = self._contents.guesses.fills.get(found)
         for index in self._regions(found, address):
             offset = address - start_of(index)
             if kept := self._scratch.get(index):
@@ -166,7 +164,7 @@ class Memory:
                 value, is_known = table.take(at // table.itemsize), is_written.take(at)
                 if not is_known.all():
                     value = where(is_known, value, self._contents.read(index, at, type_, pointee))
-            elif (fill := self._contents.guesses.fills.get(found)) and self._is_made_up(index):
+            elif fill is not None and index not in self._contents.known:
                 value = fill.at(index, offset, type_)
             else:
                 value = self._contents.read(index, offset, type_, pointee)
