@@ -263,8 +263,8 @@ def _trips_to_close(gaps: list[list[tuple[Value, Value]]]) -> Value:
             by_sum, unevenness = _closing(*(np.abs(a - b) for a, b in pairs))
             by_factor, other = _closing(*(np.abs(np.log(a / b)) for a, b in pairs))
             is_decay = (other < unevenness) & (sides[0][0].dtype.kind == "f")
-            left = 1 + 2 * half * np.where(is_decay, by_factor, by_sum)
-            is_steady = np.where(is_decay, other, unevenness) < np.log(2)
+            left = 1 + 2 * half * where(is_decay, by_factor, by_sum)
+            is_steady = where(is_decay, other, unevenness) < np.log(2)
             trips = np.minimum(trips, np.where(is_steady, left.clip(1, NEVER), NEVER))
     return trips.astype(np.int64)
 
