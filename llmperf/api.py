@@ -20,7 +20,7 @@ def predict(
     lsize: Size | None = None,
     *,
     args: Args | None = None,
-    device: str | None = None,
+    device: Folder | None = None,
     model: Folder | None = None,
     kernel: str | None = None,
     defines: Mapping[str, Any] | None = None,
@@ -35,7 +35,10 @@ def predict(
     `gsize` and `lsize` count work-items, in one to three dimensions. `args` is a list in
     signature order or a dict by name: numbers, NumPy arrays, `{"bytes": n}` for a buffer, `bytes`
     for a struct. What is left out is inferred, and the result's `warnings` say what was assumed.
-    `model` is "fast", or a folder that `python -m llmperf.finetune` wrote.
+    `device` is a GPU's name, or a YAML file that describes one. `reference` is a known time of the
+    same launch on another GPU, and `protocol` how times are taken: "profiler" (the default),
+    "event", "ncu" or "host". `model` is None for the shipped model, "fast" for that without its
+    language model, or a folder that `python -m llmperf.finetune` or `llmperf calibrate` wrote.
     """
     request = dict(locals())
     (result,) = predict_many([request | {"model": None}], model=model)

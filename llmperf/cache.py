@@ -19,7 +19,7 @@ MAX_BYTES = 1 << 30
 _LOCK_WAIT_S = 2.0
 _MAKERS: tuple[str, ...] = ("analysis/**/*.py", "analysis/**/*.h", "harness/microbenchmarks.*")
 _MAKERS += ("arguments.py", "core.py", "device_profile.py", "work.py", "refusals.py")
-_MAKERS += ("shipped/sketch.py", "shipped/table.py", "shipped/training/analysing.py")
+_MAKERS += ("shipped/sketch.py", "shipped/asking.py", "shipped/training/analysing.py")
 _OFF = ("", "0", "off", "false", "no", "none")
 
 

@@ -118,7 +118,7 @@ class GpusConfig:
     bypass_l1: list[str] = _setting([], "sets whose kernels were built to load past L1")
     folds: int = _setting(6, "of families, for the corrections and intervals", _between(2, 100))
     generated: int = _setting(
-        0, "generated kernels that the language model also learns from", _between(0, 10**6)
+        0, "it also reads so many generated kernels, and if any the bundled", _between(0, 10**6)
     )
 
 

@@ -98,6 +98,10 @@ def write_json(path: Path, record: Any) -> None:
     write_text(path, json.dumps(record, indent=1, allow_nan=False) + "\n")
 
 
+def write_compact_json(path: Path, record: Any) -> None:
+    write_text(path, json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n")
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make `folder` and keep other runs out of it. The lock ends with the process."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Of the validation rows, so many choose among the epochs.
 _CHOOSING_ROWS = 3000
 _SECTIONS = ("dataset", "out", "overwrite", "seed", "data", "model", "train")
+_GPUS_SECTIONS = ("gpus", "split")
 _METRICS, _METRICS_FORMAT = "metrics.json", "llmperf-metrics"
 
 
@@ -132,7 +133,18 @@ def _prepare(config: Config) -> "Run":
     return job
 
 
+def _finetune_together(config: Config, as_json: bool) -> None:
+    from llmperf.report.gpus import summary
+    from llmperf.shipped.training.run import train_on_gpus
+
+    figures = train_on_gpus(config, out := Path(str(config.out)))
+    emit({"model": str(out), **figures}, f"{summary(figures)}\nThe model is in {out}", as_json)
+
+
 def _finetune(config: Config, as_json: bool) -> None:
+    if config.gpus.together:
+        _finetune_together(config, as_json)
+        return
     job, out = _prepare(config), Path(str(config.out))
 
     from llmperf.model.base import enough_memory
@@ -176,7 +188,7 @@ if __name__ == "__main__":
             "finetune",
             "Fit the fast model to a data set's times, and a language model to what it leaves.\n"
             "After a stop, the same command goes on. model= also takes a hub name or a folder.",
-            _SECTIONS,
+            (*_SECTIONS, *_GPUS_SECTIONS),
             ("dataset=my_data out=my_model model=smollm2-360m", "--multirun seed=0,1,2"),
             default_out=Config.checkpoint,
             work=_finetune,

@@ -5,8 +5,14 @@ out: outputs/shipped
 gpus:
   together: true
   per_group: {tuning-hub-gemm: 200, tuning-hub: 30, clblast: 25}
-  # A wide set tells more of new kernels for each row, but its families have few rows each.
-  weights: {hecbench: 0.4, klaraptor: 1.2, amaris: 1.2, clblast: 1.2, tuning-hub: 4, tuning-hub-gemm: 4}
+  # Chosen by cross-validation over the training and validation families.
+  weights:
+    hecbench: 0.4
+    klaraptor: 3.6
+    amaris: 1.2
+    clblast: 1.8
+    tuning-hub: 2
+    tuning-hub-gemm: 6
   bypass_l1: [klaraptor]
 model:
   layers: 4

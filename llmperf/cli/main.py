@@ -109,8 +109,9 @@ def _measure(options: argparse.Namespace) -> None:
 
 def _devices(options: argparse.Namespace) -> None:
     from llmperf.cli.devices import list_devices, show_gpu
+    from llmperf.shipped.model import rows_by_device
 
-    rows: dict[str, int] = {}
+    rows = rows_by_device()
     if options.name is None:
         list_devices(rows, options.json, gpus_only=options.gpus)
     else:

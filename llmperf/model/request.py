@@ -16,7 +16,7 @@ from llmperf.analysis.groups import usual_lsize
 from llmperf.analysis.language import language_of
 from llmperf.analysis.subject import Subject, prepare
 from llmperf.arguments import buffer_bytes
-from llmperf.core import Launch, Measurement, checked_defines
+from llmperf.core import PROTOCOL, Launch, Measurement, checked_defines
 from llmperf.devices import Device
 from llmperf.errors import LaunchError, SourceError
 from llmperf.work import Work
@@ -29,6 +29,7 @@ _KERNEL_WORDS = re.compile(r"\b(__global__|__kernel|kernel|get_global_id|get_loc
 class Reference:
     device: str
     time_ns: float
+    protocol: str | None = None  # None if it is the request's
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Request:
     device: str | None
     reference: Reference | None
     protocol: Any
+    kernel: str = ""  # as it was named
 
     def as_text(self) -> "Request":
         """Without its arguments, or the notes on them."""
@@ -67,7 +69,8 @@ def _reference(given: Any) -> Reference | None:
         isinstance(time_ns, numbers.Real) and 0 < float(time_ns) < math.inf and "device" in record
     ):
         raise LaunchError("reference must be a Measurement, or {'device': name, 'time_ns': time}.")
-    return Reference(str(record["device"]), float(time_ns))
+    protocol = PROTOCOL if isinstance(given, Measurement) else record.get("protocol")
+    return Reference(str(record["device"]), float(time_ns), protocol)
 
 
 def _opencl_only(source: str, kernel: Any, defines: Any, folders: Any, language: Any) -> Subject:
@@ -117,7 +120,8 @@ def _request(
         launch, notes = job.call.launch, job.notes
     macros = "".join(f"#define {k} {v}\n" for k, v in checked_defines(defines).items())
     name = None if device is None else str(device)
-    return Request(macros + source, launch, local_bytes, job, problem, notes, name, known, protocol)
+    asked = name, known, protocol, kernel or ""
+    return Request(macros + source, launch, local_bytes, job, problem, notes, *asked)
 
 
 def read_request(request: Mapping[str, Any], counts: bool) -> Request:

@@ -1,112 +1,81 @@
-"""Answers for `model="fast"`: the physical model, for a GPU of the table or a local device."""
+"""Answers for a local device that is not in the GPU table: physics, from its micro-benchmarks."""
 
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 from llmperf.core import PROTOCOL, Prediction
 from llmperf.devices import Device
-from llmperf.errors import DeviceError, LlmperfError, ModelError, SourceError
-from llmperf.gpus import Gpu, find_gpu
-from llmperf.model.answering import Question, prediction
+from llmperf.errors import LlmperfError, ModelError, SourceError
+from llmperf.gpus import Gpu
+from llmperf.model.answering import Question, as_measured, prediction
 from llmperf.model.fast import FastModel
 from llmperf.model.request import Request
+from llmperf.model.targets import target_called
 from llmperf.physics import starting
 from llmperf.physics.hardware import hardware_of
 from llmperf.work import Work
 
-DEFAULT_GPU = "A100"
 # Holds about 80% of the bundled kernels' times on one CPU, with no constant fitted.
-_LOCAL_HALF_WIDTH = math.log(2)
+_CPU_HALF_WIDTH = math.log(2)
 
 _lock = threading.Lock()
 
 
-@dataclass(frozen=True)
-class _Entry:
-    device: Device
-    model: FastModel
-    protocol: str
-
-
-def _local(query: str, unlisted: DeviceError) -> _Entry:
+@cache
+def _model_of(query: str) -> FastModel:
     from llmperf.harness.bench import Bench
     from llmperf.harness.microbenchmarks import profile_of
 
-    try:
-        bench = Bench(query)
-    except DeviceError as absent:
-        raise (absent if query.lower() in ("cpu", "gpu") else unlisted) from None
+    bench = Bench(query)
     try:
         profile = profile_of(bench)
     finally:
         bench.close()
-    hardware = hardware_of(bench.device, profile)
-    return _Entry(
-        bench.device,
-        FastModel.unfitted(hardware, profile),
-        PROTOCOL,
-    )
-
-
-@cache
-def _found(query: str) -> _Entry | DeviceError:
-    try:
-        try:
-            gpu = find_gpu(query)
-        except DeviceError as unlisted:
-            return _local(query, unlisted)
-    except DeviceError as error:
-        return error
-    return _Entry(gpu.as_device(gpu.slug), FastModel.unfitted(gpu, None), "profiler")
-
-
-def _entry(query: str | None) -> _Entry:
-    with _lock:
-        found = _found(DEFAULT_GPU if query is None else query)
-    if isinstance(found, DeviceError):
-        raise DeviceError(str(found))
-    return found
+    return FastModel.unfitted(hardware_of(bench.device, profile), profile)
 
 
 class Untrained:
     counts = True
 
+    def __init__(self, query: str, device: Device) -> None:
+        self._query, self._device = query, device
+
     def check(self, request: Request, work: Work | None = None) -> None:
-        entry = _entry(request.device)
-        if request.protocol not in (None, entry.protocol):
+        if request.protocol not in (None, PROTOCOL):
             raise ModelError(
-                f"The fast model knows {entry.device.slug} only by protocol '{entry.protocol}', "
+                f"The fast model knows {self._device.slug} only by protocol '{PROTOCOL}', "
                 f"not {request.protocol!r}: leave protocol out."
             )
-        if request.reference and _entry(request.reference.device).device != entry.device:
+        if request.reference and target_called(request.reference.device) != self._device:
             raise ModelError(
-                f"The fast model cannot carry a time over from {request.reference.device}: leave "
-                "reference out."
+                f"The fast model cannot carry a time over from {request.reference.device} to "
+                f"{self._device.slug}: leave reference out."
             )
-        request.check_fits(entry.device, work)
+        request.check_fits(self._device, work)
+        self._model()
+
+    def _model(self) -> FastModel:
+        with _lock:
+            return _model_of(self._query)
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
-        return list(map(self._prediction, questions))
+        return list(map(self._prediction, as_measured(questions)))
 
     def _prediction(self, question: Question) -> Prediction | LlmperfError:
         request, work, problem = question
         if work is None:
             return SourceError(problem)
-        entry, notes = _entry(request.device), list(work.warnings)
-        fast, half_width = entry.model.time(work), _LOCAL_HALF_WIDTH
-        if isinstance(entry.model.hardware, Gpu):
+        model, slug = self._model(), self._device.slug
+        fast, half_width = model.time(work), _CPU_HALF_WIDTH
+        if isinstance(model.hardware, Gpu):
             half_width = starting.gpu_half_width(work)
-        if request.device is None:
-            notes.insert(0, f"No device was named, so this is for {entry.device.slug}.")
+        caution = (
+            f"{slug} is not in the GPU table, so only its micro-benchmarks are known; `llmperf "
+            "calibrate` gives a better model of it."
+        )
+        notes = [*work.warnings, caution]
         return prediction(
-            request,
-            fast.log_ns,
-            half_width,
-            fast.log_fixed_ns,
-            entry.device.slug,
-            fast.bound,
-            notes,
+            request, fast.log_ns, half_width, fast.log_fixed_ns, slug, fast.bound, notes
         )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from llmperf.gpus import Gpu
 from llmperf.physics.generations import generation_of
+from llmperf.units import PROTOCOLS
 from llmperf.work import Work
 
-PROTOCOLS = ("profiler", "ncu", "event", "host")
 # Nsight Compute holds a GPU at its base clock. The first two fit the public times; the others,
 # like the usual share of the boost clock, were recalled by a language model.
 _BASE_MHZ = {"rtx-3080": 1440, "a10": 885, "a100-sxm4-40gb": 1095, "h100-sxm5-80gb": 1600}
@@ -30,6 +30,9 @@ class Case(NamedTuple):
     bypasses_l1: bool = False  # as nvcc's -dlcm=cg makes loads do
     is_read_only: bool = False  # it has restricted pointers, whose loads any L1 may keep
     guessed_limits: int = 0  # assumed scalars that its work grows with
+
+    def on(self, gpu: Gpu, protocol: str) -> "Case":
+        return self._replace(gpu=gpu, protocol=protocol)
 
 
 def _of_gpu(case: Case) -> dict[str, float]:
@@ -81,8 +84,8 @@ def figures_of(case: Case) -> dict[str, float]:
     """Instructions, trips and barriers are counted for each warp."""
     work, operations = case.work, case.work.operations
     a_warp = 1 / 32 / max(1 - work.divergence, 1 / 32)
-    # The compiler makes one atomic of a warp's, if they are of integers at one known address.
-    is_merged = work.atomic_conflict_ways > 16 and not work.data_addresses
+    # The compiler makes one atomic of a warp's, if they are of integers at one address.
+    is_merged = work.atomic_conflict_ways > 16
     is_merged &= "float_atomic" not in operations
     own = {
         **{name: getattr(work, name) for name in _AS_THEY_ARE},

@@ -69,6 +69,15 @@ def _pipes(f: Columns, c: Columns, xp: Any, spilled: Column) -> dict[str, Column
     }
 
 
+def _rewriting_cycles(f: Columns, c: Columns) -> Column:
+    """A loop that stores where it loads waits for each store, and for other warps' stores there."""
+    repeated = (1 - f.write_footprint_bytes / (f.stored_bytes + 1)).clip(0, 1)
+    stores = f.global_store_bytes / 4 / f.items * repeated * (f.global_atomics == 0)
+    trips = (f.trips / (f.groups * f.group_warps)).clip(1, None)
+    sharers = (f.stored_bytes / trips / (f.write_footprint_bytes + 32)).clip(None, 64)
+    return stores.clip(None, f.chain_global_loads) * (c.store_wait + c.shared_store * sharers)
+
+
 def _latency_ns(f: Columns, c: Columns, pipes: dict[str, Column], moved: Traffic) -> Column:
     """How long a group takes with a unit to itself."""
     from_l2 = ((moved.first + moved.again) / (f.asked_bytes + 1)).clip(None, 1)
@@ -82,6 +91,7 @@ def _latency_ns(f: Columns, c: Columns, pipes: dict[str, Column], moved: Traffic
     missing = c.lone_miss * (moved.first + moved.again) + c.lone_store * f.stored_bytes
     cycles = cycles + (missing / 32 + c.lone_pass * f.conflicts) / warps
     cycles = cycles + (c.divergent * f.control * f.divergence + c.loop_wait * f.trips) / warps
+    cycles = cycles + _rewriting_cycles(f, c)
     return cycles * f.cycle_ns + f.chain_global_loads * far * c.memory_load_ns
 
 

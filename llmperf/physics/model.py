@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
     resources_ns: dict[str, float]
 
 
+def bound_of(resource: str) -> str:
+    return _BOUNDS.get(resource, resource)
+
+
 def _membership(names: Sequence[str]) -> tuple[list[str], Floats]:
     resources = list(dict.fromkeys(name.partition(".")[0] for name in names))
     return resources, np.array([[n.startswith(f"{r}.") for r in resources] for n in names], float)
@@ -60,7 +64,7 @@ class Physics:
             resources[resource] = resources.get(resource, 0) + load
         busy_ns = float(_norm(np.array([*resources.values()]), self.norm))
         busiest = max(resources, key=resources.__getitem__)
-        bound = "launch" if busy_ns < self.fixed_ns else _BOUNDS.get(busiest, busiest)
+        bound = "launch" if busy_ns < self.fixed_ns else bound_of(busiest)
         return Estimate(busy_ns, bound, resources)
 
     def refitted(self, loads: Sequence[Loads], times_ns: Floats, weights: Floats) -> "Physics":

@@ -22,7 +22,7 @@ from llmperf.files import replacing
 from llmperf.model.base import load_base
 from llmperf.model.network import shorten
 from llmperf.shipped.amounts import AMOUNTS, LAUNCH_NUMBERS, launch_numbers
-from llmperf.shipped.model import Base, Readings
+from llmperf.shipped.language import Base, BaseUnavailable, Readings
 
 _HEAD = "head.safetensors"
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
@@ -73,7 +73,7 @@ class Reader(nn.Module):
         distinct = {text: self._kept_state(text) for text in dict.fromkeys(texts)}
         states = torch.stack([distinct[text] for text in texts])
         amounts = self.head(states, launches)
-        return Readings(states.cpu().numpy(), amounts.cpu().numpy().astype(np.float64))
+        return Readings(states.cpu().double().numpy(), amounts.cpu().double().numpy())
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as staging:
@@ -83,10 +83,6 @@ class Reader(nn.Module):
         for name, content in files.items():
             with replacing(folder / name) as scratch:
                 scratch.write_bytes(content)
-
-
-class BaseUnavailable(ModelError):
-    """The base model is neither in the cache nor to be had."""
 
 
 def load_reader(folder: Path, base: Base) -> Reader:

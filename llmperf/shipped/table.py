@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from llmperf.analysis.analyzer import Job
 from llmperf.gpus import Gpu
 from llmperf.physics.figures import Case, figures_of
 from llmperf.physics.generations import generation_of
 from llmperf.physics.model import Floats
-from llmperf.work import Work
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -26,21 +24,12 @@ def circles_of(gpu: Gpu) -> tuple[str, ...]:
     return ALL, *("/".join(lineage[: i + 1]) for i in range(len(lineage))), f"={gpu.slug}"
 
 
-def facts_of(job: Job) -> tuple[bool, int]:
-    """A case's `is_read_only` and `guessed_limits`, which its `Work` does not tell."""
-    return "restrict" in job.subject.kernel.excerpt, len(job.call.guessed_limits)
-
-
-def case_of(job: Job, work: Work, gpu: Gpu, protocol: str) -> Case:
-    return Case(work, gpu, protocol, False, *facts_of(job))
-
-
 def _kinds(case: Case) -> dict[str, float]:
     """What only the learnt parts see."""
     work = case.work
     assumed = [work.args[name] for name in work.assumed]
     buffers = sum(isinstance(own, dict) and "bytes" in own for own in assumed)
-    divisions = sum(n for name, n in work.operations.items() if name.startswith("int_i"))
+    divisions = work.operations.get("int_div", 0)
     return {
         "made_up_branches": work.data_made_up and work.data_branches,
         "made_up_loops": work.data_made_up and work.data_loops,
@@ -53,6 +42,7 @@ def _kinds(case: Case) -> dict[str, float]:
         "width_twos": math.log2(work.gsize[0] & -work.gsize[0]),
         "divisions": divisions / (1 + sum(work.operations.values())),
         "is_cuda": work.language == "cuda",
+        "is_imagined": not work.kernel,
     }
 
 

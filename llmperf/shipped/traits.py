@@ -43,6 +43,8 @@ def traits_of(table: Table, times: Times) -> dict[str, Floats]:
         "sectors": moved / 32 / (f["global_requests"] + 1),
         "lines": f["global_lines"] / (f["global_requests"] + 1),
         "irregular": f["irregular_requests"] / (f["global_requests"] + 1),
+        "load_fill": ratio(f["global_load_bytes"], f["asked_bytes"]),
+        "store_fill": ratio(f["global_store_bytes"], f["stored_bytes"]),
         "conflicts": f["conflicts"] / (f["local_passes"] + 1),
         "contention": np.log1p(f["atomic_contention"]),
         "chain_loads": f["chain_global_loads"] * warps / (f["global_requests"] + 1),

@@ -17,8 +17,8 @@ from llmperf.errors import DataError, DeviceError, LaunchError, SourceError
 from llmperf.gpus import Gpu, find_gpu
 from llmperf.harness.outcome import Status
 from llmperf.harness.plan import digest
+from llmperf.units import PROTOCOLS
 
-_PROTOCOLS = ("event", "profiler", "ncu", "host")
 _TRUTHS = {"": False, "false": False, "0": False, "true": True, "1": True}
 _IDENTITY = ("set", "program", "kernel", "symbol", "repo", "commit", "defines", "protocol", "group")
 _SIZE = re.compile(r"[^\s,\[\]]+")
@@ -137,7 +137,7 @@ class Resolver:
         is_cuda = any(file.lower().endswith((".cu", ".cuh")) for file in row["files"])
         language = record["language"] or ("cuda" if is_cuda else "opencl")
         row["language"] = _choice(language, "language", ("opencl", "cuda"))
-        row["protocol"] = _choice(record["protocol"] or PROTOCOL, "protocol", _PROTOCOLS)
+        row["protocol"] = _choice(record["protocol"] or PROTOCOL, "protocol", PROTOCOLS)
         launch = _launch(*(linked.launch_sizes(record[n], n, where) for n in ("gsize", "lsize")))
         row["gsize"], row["lsize"] = launch.gsize, launch.lsize
         row["defines"], names, zeros = _macros(record["defines"], record["fast_math"])

@@ -15,8 +15,7 @@ from llmperf.errors import LlmperfError
 from llmperf.gpus import Gpu
 from llmperf.process import cores
 from llmperf.refusals import check_launch
-from llmperf.shipped.sketch import text_of
-from llmperf.shipped.table import facts_of
+from llmperf.shipped.asking import excerpt_of, facts_of
 from llmperf.work import Line, Work
 
 _KERNELS_AT_ONCE = 32
@@ -63,7 +62,7 @@ def _record(job: Job, work: Work | LlmperfError, gpus: Sequence[Gpu]) -> dict[st
         return {"problem": str(work)}
     return {
         "work": vars(work) | {"lines": len(work.lines)},
-        "text": text_of(job.subject.kernel.excerpt),
+        "text": excerpt_of(job),
         "facts": facts_of(job),
         "refused_by": [gpu.slug for gpu in gpus if _refuses(gpu, job, work)],
     }

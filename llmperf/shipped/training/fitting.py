@@ -12,7 +12,7 @@ from llmperf.shipped.constants import Constants
 from llmperf.shipped.table import ALL, Table
 
 # How far a constant is expected to move, in the log: for all GPUs, for a kind, and for one GPU.
-_USUAL_SPREADS = (0.4, 0.1, 0.02)
+_USUAL_SPREADS = (0.4, 0.15, 0.03)
 _SPREADS = {
     **{name: (0.1, 0.2, 0.04) for name in NOMINAL if name.startswith("all_")},
     **dict.fromkeys(("read", "write", "fp32"), (0.1, 0.03, 0.01)),
@@ -28,7 +28,7 @@ _SPREADS = {
 _ROBUST = 0.15
 # The weight of those expectations against the rows, chosen by cross-validation.
 _PRIOR = 0.3
-_STEPS = 40
+_STEPS = 70
 
 
 def fit_constants(table: Table, log_ns: Floats, weights: Floats) -> Constants:

@@ -35,11 +35,17 @@ class Row:
     bypasses_l1: bool
     weight: float  # in a fit, where one is about a kernel's evidence
     stands_for: float  # rows, in the figures
+    is_text: bool = False  # it is asked as if it did not compile
 
     @property
     def case(self) -> Case | None:
-        work, timed = self.found.work, self.timed
-        return work and Case(work, self.gpu, timed.protocol, self.bypasses_l1, *self.found.facts)
+        if (work := self.found.work) is None:
+            return None
+        return Case(work, self.gpu, self.timed.protocol, self.bypasses_l1, *self.found.facts)
+
+    @property
+    def local_bytes(self) -> int:
+        return 0 if self.is_bare else self.timed.local_bytes
 
     @property
     def has_arguments(self) -> bool:

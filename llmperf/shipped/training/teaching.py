@@ -6,7 +6,7 @@ So its states tell nothing of any row's time, and what is fitted on them can be 
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,21 +16,14 @@ from safetensors.torch import load_file, save
 from llmperf.config import Config
 from llmperf.core import Launch
 from llmperf.files import replacing
-from llmperf.model.base import add_adapter, load_base
+from llmperf.model.base import add_adapter, has_fast_bf16, load_base
 from llmperf.shipped.amounts import amounts_of
-from llmperf.shipped.model import Base
+from llmperf.shipped.language import Base
 from llmperf.shipped.reader import Reader
-from llmperf.work import Work
+from llmperf.shipped.training.lessons import Lesson
 
 _SCALING_TEXTS, _SAVE_EVERY = 96, 50
 _HEAD_RATE, _HEAD_DECAY, _STATE_NOISE = 2e-3, 0.1, 0.3
-
-
-class Lesson(NamedTuple):
-    """One kernel."""
-
-    texts: list[str]  # ways to write it
-    works: list[Work]  # of some launches
 
 
 def _started(config: Config, base: Base, lessons: Sequence[Lesson]) -> Reader:
@@ -50,8 +43,9 @@ def _started(config: Config, base: Base, lessons: Sequence[Lesson]) -> Reader:
     return reader
 
 
-def _loss(reader: Reader, lesson: Lesson, rng: random.Random) -> torch.Tensor:
-    state = reader.state(rng.choice(lesson.texts))
+def _loss(reader: Reader, lesson: Lesson, rng: random.Random, is_bf16: bool) -> torch.Tensor:
+    with torch.autocast(reader.head.centre.device.type, torch.bfloat16, is_bf16):
+        state = reader.state(rng.choice(lesson.texts))
     launches = [Launch(work.gsize, work.lsize) for work in lesson.works]
     found = reader.head(state + _STATE_NOISE * torch.randn_like(state), launches)
     wanted = torch.tensor(np.array(list(map(amounts_of, lesson.works)))).to(found)
@@ -117,6 +111,8 @@ def teach(
     order = [
         i for _ in range(train.epochs + size) for i in rng.sample(range(len(lessons)), len(lessons))
     ]
+    is_fast = has_fast_bf16(reader.head.centre.device)
+    is_bf16 = is_fast if train.precision == "auto" else train.precision == "bf16"
     kept = _Checkpoint(checkpoint, run_id, optimizer)
     on_step(done := kept.restore())
     for step in range(done, steps):
@@ -128,7 +124,7 @@ def teach(
         ):
             group["lr"] = rate * share
         for i in order[step * size : (step + 1) * size]:
-            (_loss(reader, lessons[i], rng) / size).backward()
+            (_loss(reader, lessons[i], rng, is_bf16) / size).backward()
         torch.nn.utils.clip_grad_norm_([*adapter, *reader.head.parameters()], 1.0)
         optimizer.step()
         optimizer.zero_grad()

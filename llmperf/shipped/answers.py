@@ -1,0 +1,182 @@
+"""Answers for any GPU, from the shipped model or one that was trained like it."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from llmperf.core import Prediction
+from llmperf.errors import LaunchError, LlmperfError, SourceError
+from llmperf.gpus import Gpu
+from llmperf.model.answering import Question, prediction
+from llmperf.model.request import Request
+from llmperf.model.targets import gpu_called
+from llmperf.physics.figures import Case
+from llmperf.refusals import check_launch
+from llmperf.shipped.amounts import imagined_work
+from llmperf.shipped.asking import excerpt_of, facts_of
+from llmperf.shipped.centre import Estimates
+from llmperf.shipped.language import Base, BaseUnavailable, Readings
+from llmperf.shipped.model import GpuModel, damaged
+from llmperf.shipped.sketch import sketch_of
+from llmperf.shipped.spread import Sides
+from llmperf.units import PROTOCOLS
+from llmperf.work import Work
+
+DEFAULT_GPU, DEFAULT_PROTOCOL = "A100", "profiler"
+# So that each call does not wait for a network that is not there.
+_RETRY_AFTER_S = 600
+
+
+def _protocol(given: Any, usual: str = DEFAULT_PROTOCOL) -> str:
+    if (name := usual if given is None else str(given).strip().lower()) not in PROTOCOLS:
+        raise LaunchError(f"protocol is {given!r:.40}: give one of {', '.join(PROTOCOLS)}.")
+    return name
+
+
+class _Target(NamedTuple):
+    gpu: Gpu
+    protocol: str
+    reference: tuple[Gpu, str] | None  # where and how its time was taken
+    cautions: list[str]
+
+    @classmethod
+    def of(cls, request: Request, work: Work | None) -> "_Target":
+        gpu = gpu_called(DEFAULT_GPU if request.device is None else request.device)
+        protocol, reference = _protocol(request.protocol), None
+        if known := request.reference:
+            reference = gpu_called(known.device), _protocol(known.protocol, protocol)
+            if request.protocol is None and reference[0] == gpu:
+                protocol = reference[1]
+        cautions = check_launch(gpu, request.job, request.launch, request.local_bytes, work)
+        return cls(gpu, protocol, reference, cautions)
+
+
+class _LanguageModel:
+    """Loaded only when asked, so that the fast model does not wait for torch."""
+
+    def __init__(self, folder: Path, base: Base) -> None:
+        self._folder, self._base, self._lock = folder, base, threading.Lock()
+        self._reader: Any = None
+        self._failed_at = -math.inf
+
+    def read(self, questions: Sequence[Question]) -> Readings | None:
+        """None if the base model is not to be had."""
+        texts = [
+            excerpt_of(request.job) if request.job else sketch_of(request.text, request.kernel)
+            for request, *_ in questions
+        ]
+        with self._lock:
+            if self._reader is None and time.monotonic() - self._failed_at > _RETRY_AFTER_S:
+                from llmperf.shipped.reader import load_reader
+
+                try:
+                    self._reader = load_reader(self._folder, self._base)
+                except BaseUnavailable:
+                    self._failed_at = time.monotonic()
+            if self._reader is None:
+                return None
+            readings: Readings = self._reader.read(texts, [own.request.launch for own in questions])
+        return readings
+
+
+class OfGpus:
+    counts = True
+
+    def __init__(self, model: GpuModel, folder: Path, *, is_whole: bool) -> None:
+        self._model, self._folder = model, folder
+        self._language = _LanguageModel(folder, model.language.base) if is_whole else None
+
+    def check(self, request: Request, work: Work | None = None) -> None:
+        _Target.of(request, work)
+
+    def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
+        readings = self._language.read(questions) if self._language else None
+        lack = []
+        if self._language and readings is None:
+            lack = [
+                f"The language model {self._model.language.base.name} is not cached and could not "
+                "be downloaded, so only the fast model was asked: connect to huggingface.co once, "
+                "or set model to 'fast'."
+            ]
+        targets = [_Target.of(request, work) for request, work, _ in questions]
+        cases = dict(_cases(questions, targets, readings))
+        try:
+            times = self._times(questions, targets, cases, readings)
+        except (LookupError, OverflowError, TypeError, ValueError) as cause:
+            raise damaged(self._folder, cause) from cause
+        return [
+            self._prediction(own, targets[i], *times[i], lack)
+            if i in times
+            else SourceError(" ".join([own.problem, *lack]))
+            for i, own in enumerate(questions)
+        ]
+
+    def _times(
+        self,
+        questions: Sequence[Question],
+        targets: Sequence[_Target],
+        cases: dict[int, Case],
+        readings: Readings | None,
+    ) -> dict[int, tuple[tuple[float, float, float], str]]:
+        """By position: the time and its interval's ends, and what bounds it."""
+
+        def unaided(chosen: list[int]) -> tuple[Estimates, Sides]:
+            own = [cases[i] for i in chosen]
+            if readings is None:
+                return self._model.fast.estimate(own)
+            return self._model.estimate(own, readings.take(chosen))
+
+        def carried(chosen: list[int]) -> tuple[Estimates, Sides]:
+            there = [cases[i].on(*known[i][0]) for i in chosen]
+            known_ns = np.array([known[i][1] for i in chosen])
+            return self._model.carried([cases[i] for i in chosen], there, known_ns)
+
+        known = {
+            i: (where, given.time_ns)
+            for i in cases
+            if (where := targets[i].reference) and (given := questions[i].request.reference)
+        }
+        ways: list[tuple[Callable[[list[int]], tuple[Estimates, Sides]], list[int]]]
+        ways, found = [(unaided, [i for i in cases if i not in known]), (carried, [*known])], {}
+        for way, chosen in (own for own in ways if own[1]):
+            estimates, sides = way(chosen)
+            for row, (i, log_ns) in enumerate(zip(chosen, estimates.log_ns, strict=True)):
+                ends = math.exp(log_ns - sides.below[row]), math.exp(log_ns + sides.above[row])
+                found[i] = (math.exp(log_ns), *ends), estimates.bound(row)
+        return found
+
+    def _prediction(
+        self,
+        question: Question,
+        target: _Target,
+        times_ns: tuple[float, float, float],
+        bound: str,
+        lack: list[str],
+    ) -> Prediction:
+        (request, work, problem), gpu = question, target.gpu
+        notes = [*lack, *(work.warnings if work else request.as_text().notes), *target.cautions]
+        if not work:
+            notes.insert(0, f"Predicted from the text alone, without args. {problem}")
+            bound = bound if bound == "launch" else "unknown"
+        if request.device is None:
+            notes.insert(0, f"No device was named, so this is for {gpu.slug}.")
+        if target.reference == (gpu, target.protocol):
+            return prediction(request, 0, 0, 0, gpu.slug, bound, notes)
+        notes += self._model.fast.evidence.cautions(gpu)
+        return Prediction(*times_ns, gpu.slug, bound, tuple(notes))
+
+
+def _cases(
+    questions: Sequence[Question], targets: Sequence[_Target], readings: Readings | None
+) -> Iterator[tuple[int, Case]]:
+    for i, ((request, work, _), target) in enumerate(zip(questions, targets, strict=True)):
+        if request.job and work:
+            yield i, Case(work, target.gpu, target.protocol, False, *facts_of(request.job))
+        elif readings is not None:
+            imagined = imagined_work(readings.amounts[i], request.launch, request.local_bytes)
+            yield i, Case(imagined, target.gpu, target.protocol)
