@@ -11,7 +11,6 @@ from llmperf.shipped.table import Flags, Ints, Table
 from llmperf.shipped.traits import traits_of
 from llmperf.shipped.trees import Trees
 
-
 # Waiting is named only if it clearly passes the busiest part, which no tuning gets round.
 _MARGINS = {"latency": 1.25, "dispatch": 1.25}
 
