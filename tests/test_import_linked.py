@@ -305,4 +305,6 @@ def test_a_model_of_one_device_gets_its_rows_or_a_reason(bring, row, tmp_path):
     assert len(list(timed_rows(out, choose_device(devices, "gtx-titan")))) == 1
     with pytest.raises(DataError, match="are CUDA or lack arguments"):
         list(timed_rows(out, choose_device(devices, "a10")))
+    with pytest.raises(DataError, match=r"2 devices called 'gtx'.* one of geforce-gtx-titan, "):
+        choose_device(devices, "gtx")
     assert "set data.device" in refusal("llmperf.finetune", "dataset=out", cwd=tmp_path)

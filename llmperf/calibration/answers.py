@@ -6,7 +6,7 @@ from pathlib import Path
 
 from llmperf.calibration.gpu import GpuBase
 from llmperf.calibration.samples import Sample
-from llmperf.calibration.stored import Calibration
+from llmperf.calibration.stored import Calibration, Time, damaged
 from llmperf.core import Prediction
 from llmperf.errors import DeviceError, LlmperfError, ModelError, SourceError
 from llmperf.gpus import Gpu, find_gpu
@@ -20,7 +20,7 @@ class Calibrated:
     counts = True
 
     def __init__(self, folder: Path) -> None:
-        self._calibration = Calibration.read(folder)
+        self._folder, self._calibration = folder, Calibration.read(folder)
         base = self._calibration.base
         self._gpu: Gpu | None = base.gpu if isinstance(base, GpuBase) else None
 
@@ -46,25 +46,31 @@ class Calibrated:
                     f"This calibration is of {own.device.slug}, and {role} is {name!r}: leave it "
                     "out, or leave model out for the shipped one."
                 )
-        if request.protocol not in (None, own.protocol):
-            raise ModelError(
-                f"This calibration is of times by protocol '{own.protocol}', not "
-                f"{request.protocol!r}: leave protocol out."
-            )
+        for protocol in (request.protocol, reference and reference.protocol):
+            if protocol is not None and str(protocol).strip().lower() != own.protocol:
+                raise ModelError(
+                    f"This calibration is of times by protocol '{own.protocol}', not "
+                    f"{protocol!r:.40}: leave it out, or leave model out for the shipped one."
+                )
         self._cautions(request, work)
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
         questions = as_measured(questions)
         samples = [Sample.of(own.job, work) for own, work, _ in questions if own.job and work]
-        times = iter(self._calibration.times(samples) if samples else [])
-        slug, answers = self._calibration.device.slug, list[Prediction | LlmperfError]()
-        for request, work, problem in questions:
-            if not (request.job and work):
-                answers.append(SourceError(problem))
-                continue
-            log_ns, half_width, log_fixed_ns, bound = next(times)
-            notes = [*work.warnings, *self._cautions(request, work)]
-            # The measured interval stands, even where it reaches below the fitted fixed cost.
-            least = min(log_fixed_ns, log_ns - half_width)
-            answers.append(prediction(request, log_ns, half_width, least, slug, bound, notes))
-        return answers
+        try:
+            times = iter(self._calibration.times(samples) if samples else [])
+        except (LookupError, OverflowError, TypeError, ValueError) as cause:
+            raise damaged(self._folder, cause) from cause
+        return [
+            self._prediction(request, work, next(times))
+            if request.job and work
+            else SourceError(problem)
+            for request, work, problem in questions
+        ]
+
+    def _prediction(self, request: Request, work: Work, time: Time) -> Prediction:
+        slug = self._calibration.device.slug
+        notes = [*work.warnings, *self._cautions(request, work)]
+        if request.reference:
+            return prediction(request, 0, 0, 0, slug, time.bound, notes)
+        return Prediction(time.time_ns, time.low_ns, time.high_ns, slug, time.bound, tuple(notes))

@@ -7,12 +7,20 @@ from typing import Any, NamedTuple, Protocol
 from llmperf.calibration.samples import Sample
 
 
+class Widths(NamedTuple):
+    """From a time down and up to the ends of its 80% interval, in the log."""
+
+    below: float
+    above: float
+
+
 class Estimate(NamedTuple):
     """time = fixed + work"""
 
     log_fixed_ns: float
     log_work_ns: float
-    half_width: float  # of the 80% interval in log time, on a device like the one that is meant
+    widths: Widths  # if every argument were given
+    guess_widths: Widths  # what assumed ones add, which no calibration takes away
     bound: str
     # What the work's correction may depend on. Each is scaled so that a weight of one is as much
     # as it is expected to get. One that is left out is zero.
@@ -25,6 +33,9 @@ class Base(Protocol):
         """How far off all its times are expected to be, in the log."""
 
     def estimates(self, samples: Sequence[Sample]) -> list[Estimate]: ...
+
+    def as_if_new(self, samples: Sequence[Sample]) -> list[Estimate] | None:
+        """Without what it learnt from the samples' own families. None if it cannot tell."""
 
     def to_json(self) -> dict[str, Any]:
         """All of it, so that a later release's model does not take its place."""

@@ -13,8 +13,8 @@ from llmperf.calibration.prior import shipped_prior
 from llmperf.calibration.samples import COLUMNS, Timing, chosen
 from llmperf.calibration.table import read_table
 from llmperf.core import PROTOCOL, counted
-from llmperf.data.inventory import timed_devices
-from llmperf.data.reading import timed_rows
+from llmperf.data.inventory import choose_device, devices_named, timed_devices
+from llmperf.data.reading import all_timed_rows
 from llmperf.device_profile import Profile
 from llmperf.devices import Device
 from llmperf.errors import DataError, DeviceError, first_line
@@ -22,6 +22,8 @@ from llmperf.gpus import Gpu, find_gpu, is_gpu_file, match_gpu
 from llmperf.marks import is_test_only
 from llmperf.physics.cpu import Cpu
 from llmperf.physics.hardware import Hardware, hardware_of
+from llmperf.shipped.model import shipped
+from llmperf.units import PROTOCOLS
 
 # A correction of this size gains nothing from more, and each has to be analysed.
 _MOST_KERNELS, _MOST_ROWS = 400, 5000
@@ -38,7 +40,7 @@ class Brought(NamedTuple):
 def base_for(hardware: Hardware, protocol: str) -> Base:
     if isinstance(hardware, Cpu):
         return CpuBase(shipped_prior(), hardware)
-    return GpuBase.shipped(hardware, protocol)
+    return GpuBase(shipped().fast, hardware, protocol)
 
 
 def _named(query: str) -> tuple[Device, Hardware]:
@@ -59,31 +61,22 @@ def _named(query: str) -> tuple[Device, Hardware]:
 
 def _device_in(dataset: Path, query: str | None) -> tuple[Device, Gpu | None]:
     """And the GPU that `query` gives for it, as for one that the table lacks."""
-    devices = list({device.slug: device for device in timed_devices(dataset)}.values())
-    gpu = None
-    if query is not None:
-        try:
-            gpu = find_gpu(query)
-        except DeviceError:
-            if is_gpu_file(query):
-                raise
-    found = [d for d in devices if query in (None, d.slug) or (gpu and match_gpu(d.name) == gpu)]
-    if found := found or [device for device in devices if device.answers_to(str(query))]:
-        gpu = None
-    elif query and gpu:
-        found = [
-            d for d in devices if d.kind != "cpu" and (is_gpu_file(query) or not match_gpu(d.name))
-        ]
-    if len(found) != 1:
-        raise DataError(
-            f"{dataset} holds times of {', '.join(device.slug for device in devices)}, and a "
-            "calibration is of one device: name one of them with --device."
-        )
-    return found[0], gpu
+    devices = timed_devices(dataset)
+    if query is None or (not is_gpu_file(query) and devices_named(devices, query)):
+        return choose_device(devices, query, "--device"), None
+    gpu = find_gpu(query) if is_gpu_file(query) else match_gpu(query)
+    gpus = [device for device in devices_named(devices, None) if device.kind != "cpu"]
+    if gpu and is_gpu_file(query):
+        gpus = devices_named(gpus, gpu.name) or gpus
+    else:
+        gpus = [device for device in gpus if not match_gpu(device.name)]
+    if gpu and len(gpus) == 1:
+        return gpus[0], gpu
+    return choose_device(devices, gpu.name if gpu else query, "--device"), None
 
 
 def _timings_in(dataset: Path, device: Device) -> Iterator[Timing]:
-    for row in timed_rows(dataset, device, COLUMNS):
+    for row in all_timed_rows(dataset, device, COLUMNS):
         try:
             yield Timing.of_row(row)
         except (TypeError, ValueError) as cause:
@@ -115,7 +108,10 @@ def _of_protocol(
         )
     if not kept:
         raise DataError("Every kernel of the rows is marked test-only: bring others.")
-    protocol = wanted or next(iter(protocols))
+    if (protocol := wanted or next(iter(protocols))) not in PROTOCOLS:
+        raise DataError(
+            f"The rows' protocol is {protocol!r:.40}: make it {' or '.join(PROTOCOLS)}."
+        )
     notes = [f"Left out {counted(marked, 'row')} of test-only kernels."] * bool(marked)
     if len(kept) < protocols[protocol] - marked:
         notes.append(f"Took a sample of {len(kept)} of the {protocols[protocol] - marked} rows.")

@@ -97,7 +97,7 @@ def fit_correction(
         total = np.logaddexp(rows.log_fixed_ns + terms[1], log_work)
         errors, shares = log_ns - terms[0] - total, np.exp(log_work - total)
         slopes = np.column_stack([np.ones(len(errors)), 1 - shares, ratios * shares[:, None]])
-        trust = _precision(errors, _ROW_DOUBT)
+        trust = _precision(errors, _ROW_DOUBT * kernel_doubts[kernels])
         pulls = np.ones(len(terms))
         pulls[:2] = _precision(terms[:2], np.array([level_doubt, _LAUNCH_DOUBT]))
         own_pulls = _precision(offsets, _KERNEL_DOUBT * kernel_doubts)

@@ -21,6 +21,8 @@ from llmperf.physics.model import Floats
 _FREEDOMS, _FAMILIES_TO_CHOOSE = (0.5, 1.0, 2.0), 15
 # A generated kernel says less of people's kernels than one of theirs does.
 _GENERATED_WEIGHT, _GENERATED_DOUBT = 0.3, 1.3
+# A kernel that the base is sure of says more of the device than one that it guesses at.
+_USUAL_WIDTH, _DOUBTS = math.log(2), (0.5, 4.0)
 # Families' worth of belief in the base's own intervals.
 _BELIEF = 6
 _COVERAGE, _WIDENINGS = 0.8, (0.2, 10.0)
@@ -35,58 +37,73 @@ def scores(log_errors: Floats) -> dict[str, float]:
     }
 
 
-def _widening(errors: Floats, half_widths: Floats, weights: Floats, families: int) -> float:
-    needed = np.quantile(
-        np.abs(errors) / half_widths, _COVERAGE, weights=weights, method="inverted_cdf"
-    )
-    shrunk = (families * float(needed) + _BELIEF) / (families + _BELIEF)
-    return min(max(shrunk, _WIDENINGS[0]), _WIDENINGS[1])
+class _Fitting:
+    def __init__(self, base: Base, samples: Sequence[Sample]) -> None:
+        estimates = base.estimates(samples)
+        new = base.as_if_new(samples) or estimates
+        self.rows, self.new_rows = Rows.of(estimates), Rows.of(new)
+        self.log_ns = np.log([sample.time_ns for sample in samples])
+        self._widths = np.array([np.hypot(own.widths, own.guess_widths) for own in new])
+        self._level_doubt = base.level_doubt
+        merged = merge_families((sample.family, sample.code) for sample in samples)
+        self.families = len(set(merged.values()))
+        # A kernel's variants under other macros are wrong in much the same way.
+        keys = [(merged[sample.family], sample.work.kernel) for sample in samples]
+        sizes = Counter(keys)
+        places = {key: place for place, key in enumerate(sizes)}
+        self.kernels = np.array([places[key] for key in keys])
+        self.is_generated = np.array([is_generated(family) for family, _ in keys])
+        doubts = np.clip(self._widths.mean(1) / _USUAL_WIDTH, *_DOUBTS)
+        doubts *= np.where(self.is_generated, _GENERATED_DOUBT, 1)
+        self._doubts = np.bincount(self.kernels, doubts) / np.bincount(self.kernels)
+        self._weights = np.where(self.is_generated, _GENERATED_WEIGHT, 1) / [sizes[k] for k in keys]
+        self._folds = folds_of([family for family, _ in keys])
+
+    def _fit(self, chosen: NDArray[np.bool_], freedom: float) -> tuple[Correction, Floats]:
+        own = self.rows.take(chosen), self.log_ns[chosen], self.kernels[chosen]
+        return fit_correction(*own, self._doubts, self._level_doubt, freedom)
+
+    def on_all(self, freedom: float) -> tuple[Correction, Floats]:
+        return self._fit(self._folds >= 0, freedom)
+
+    def _errors(self, freedom: float) -> Floats:
+        errors = -self.log_ns
+        for fold in range(self._folds.max() + 1):
+            held = self._folds == fold
+            errors[held] += self._fit(~held, freedom)[0].log_ns(self.new_rows.take(held))
+        return errors
+
+    def out_of_fold(self) -> tuple[float, Floats]:
+        """The best freedom, and with it the errors to expect of new kernels."""
+        freedoms = _FREEDOMS if self.families >= _FAMILIES_TO_CHOOSE else _FREEDOMS[:1]
+        tried = {own: self._errors(own) for own in freedoms}
+        return min(tried.items(), key=lambda own: self._weights @ abs(own[1]))
+
+    def widening(self, errors: Floats) -> float:
+        reaches = abs(errors) / np.where(errors > 0, *self._widths.T)
+        needed = np.quantile(reaches, _COVERAGE, weights=self._weights, method="inverted_cdf")
+        shrunk = (self.families * float(needed) + _BELIEF) / (self.families + _BELIEF)
+        return min(max(shrunk, _WIDENINGS[0]), _WIDENINGS[1])
 
 
 def calibrate(device: Device, protocol: str, base: Base, samples: Sequence[Sample]) -> Calibration:
     """There must be a sample."""
-    estimates = base.estimates(samples)
-    rows, log_ns = Rows.of(estimates), np.log([sample.time_ns for sample in samples])
-    merged = merge_families((sample.family, sample.code) for sample in samples)
-    # A kernel's variants under other macros are wrong in much the same way.
-    keys = [(merged[sample.family], sample.work.kernel) for sample in samples]
-    sizes = Counter(keys)
-    places = {key: place for place, key in enumerate(sizes)}
-    kernels = np.array([places[key] for key in keys])
-    doubts = np.array([_GENERATED_DOUBT if is_generated(family) else 1.0 for family, _ in sizes])
-    is_made = np.array([is_generated(family) for family, _ in keys])
-    weights = np.where(is_made, _GENERATED_WEIGHT, 1) / np.array([sizes[key] for key in keys])
-    families, folds = len(set(merged.values())), folds_of([family for family, _ in keys])
-
-    def fitted(chosen: NDArray[np.bool_], freedom: float) -> tuple[Correction, Floats]:
-        own = rows.take(chosen), log_ns[chosen], kernels[chosen]
-        return fit_correction(*own, doubts, base.level_doubt, freedom)
-
-    def out_of_fold(freedom: float) -> Floats:
-        errors = -log_ns
-        for fold in range(folds.max() + 1):
-            held = folds == fold
-            errors[held] += fitted(~held, freedom)[0].log_ns(rows.take(held))
-        return errors
-
+    fitting = _Fitting(base, samples)
+    shown = ~fitting.is_generated | fitting.is_generated.all()
     freedom, widening, after = _FREEDOMS[0], 1.0, None
-    shown = ~is_made | is_made.all()
-    if families > 1:
-        freedoms = _FREEDOMS if families >= _FAMILIES_TO_CHOOSE else _FREEDOMS[:1]
-        tried = {own: out_of_fold(own) for own in freedoms}
-        freedom = min(tried, key=lambda own: weights @ np.abs(tried[own]))
-        half_widths = np.array([estimate.half_width for estimate in estimates])
-        widening = _widening(tried[freedom], half_widths, weights, families)
-        after = scores(tried[freedom][shown])
-    correction, offsets = fitted(folds >= 0, freedom)
+    if fitting.families > 1:
+        freedom, errors = fitting.out_of_fold()
+        widening, after = fitting.widening(errors), scores(errors[shown])
+    correction, by_kernel = fitting.on_all(freedom)
+    offsets = by_kernel[fitting.kernels]
     report = {
         "rows": len(samples),
-        "kernels": len(sizes),
-        "families": families,
+        "kernels": len(by_kernel),
+        "families": fitting.families,
         "scored_rows": int(shown.sum()),
-        "before": scores((NONE.log_ns(rows) - log_ns)[shown]),
+        "before": scores((NONE.log_ns(fitting.new_rows) - fitting.log_ns)[shown]),
         "after": after,
-        "timed_kernels": scores((correction.log_ns(rows, offsets[kernels]) - log_ns)[shown]),
+        "timed_kernels": scores((correction.log_ns(fitting.rows, offsets) - fitting.log_ns)[shown]),
     }
-    by_code = {s.code: float(offsets[kernel]) for s, kernel in zip(samples, kernels, strict=True)}
+    by_code = dict(zip((sample.code for sample in samples), offsets.tolist(), strict=True))
     return Calibration(device, protocol, base, correction, by_code, widening, report)

@@ -41,8 +41,8 @@ _SAMPLING = Sampling(
 _GPU_MEMORY_BYTES = 256 << 20
 # The machine's drift outweighs the error of a median of five.
 _TIMING = TimingConfig(noise=0.04, budget_s=0.03, repeats=1, timeout_s=5.0)
-# The bundled set has seed 0, and the prior has seen its kernels.
-_GENERATED, _SEED = 1500, 1
+# The bundled set's kernels. The prior knows them, so what it gets wrong is the device's doing.
+_GENERATED, _SEED = 1500, 0
 # In a shorter run the realistic kernels need all the time.
 _MIXED_FROM_S = 200
 _FIRST_FILES, _MOST_FILES, _FIRST_GUESS_S = 6, 24, 3.0
@@ -94,7 +94,9 @@ class Measuring:
         reporter = _Reporter(tell)
 
         def left_s() -> float:
-            return ends_at - time.monotonic() - _FIT_S - _FIT_S_A_ROW * len(self._store.rows)
+            left = ends_at - time.monotonic() - _FIT_S - _FIT_S_A_ROW * len(self._store.rows)
+            # On a slow device, ending late is better than ending with nothing.
+            return left if self._store.rows else max(left, 2 * _FIRST_GUESS_S)
 
         self._count_new_rows()
         unfinished = (e for e in self._plan.entries if remaining(Plan((e,), (), 1), self._store))

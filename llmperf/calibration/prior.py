@@ -15,15 +15,17 @@ from llmperf.data.reading import timed_rows
 from llmperf.device_profile import Profile
 from llmperf.errors import DataError, ModelError
 from llmperf.files import read_versioned, write_json
+from llmperf.marks import is_generated
 from llmperf.model.costs import Costs
 from llmperf.model.fast import FastModel
 from llmperf.physics import starting
 from llmperf.physics.hardware import hardware_of
+from llmperf.shipped import FOLDER
 
-FILE = Path(__file__).parent.parent / "shipped" / "files" / "cpu.json"
+FILE = FOLDER / "cpu.json"
 FORMAT, VERSION = "llmperf-cpu-prior", 1
-# Counting their work takes about three minutes of one core.
-_KERNELS, _ROWS = 800, 9000
+# Every kernel, as a new one teaches more than a further launch. Counting takes some six minutes.
+_KERNELS, _ROWS = 2000, 12_460
 
 
 def _recoded(members: Sequence[str], before: str, after: str) -> list[str]:
@@ -86,8 +88,10 @@ def bundled_samples() -> tuple[list[Sample], Profile]:
     device = timed_devices(dataset)[0]
     if not (profile := Profile.read(dataset, device)):
         raise DataError(f"{dataset} has no micro-benchmarks: reinstall llmperf.")
-    timings = map(Timing.of_row, timed_rows(dataset, device, COLUMNS))
-    return samples_of(chosen(timings, _KERNELS, _ROWS))[0], profile
+    timings = list(map(Timing.of_row, timed_rows(dataset, device, COLUMNS)))
+    written = chosen((own for own in timings if not is_generated(own.family)), _KERNELS, _ROWS)
+    generated = chosen((own for own in timings if is_generated(own.family)), _KERNELS, _ROWS)
+    return samples_of(written + generated)[0], profile
 
 
 def write_prior(path: Path = FILE) -> None:

@@ -15,6 +15,7 @@ from llmperf.core import Launch
 from llmperf.errors import LlmperfError, first_line
 from llmperf.harness.plan import digest
 from llmperf.marks import is_generated, is_test_only
+from llmperf.shipped.asking import facts_of
 from llmperf.work import Work
 
 # Of a data set, those that a timing is made of.
@@ -75,12 +76,17 @@ class Sample(NamedTuple):
     code: str  # the same for each launch of one kernel
     work: Work
     time_ns: float  # NaN for a launch that is asked about
-    guessed: int = 0  # the assumed arguments that the work grows with
+    facts: tuple[bool, int]  # as `facts_of` gives them
+
+    @property
+    def guessed(self) -> int:
+        """The assumed arguments that the work grows with."""
+        return self.facts[1]
 
     @classmethod
     def of(cls, job: Job, work: Work, family: str = "", time_ns: float = math.nan) -> "Sample":
-        code = digest(job.subject.kernel.excerpt)
-        return cls(family, code, work, time_ns, len(job.call.guessed_limits))
+        code = digest([job.subject.kernel.excerpt, work.kernel])
+        return cls(family, code, work, time_ns, facts_of(job))
 
 
 def chosen(timings: Iterable[Timing], most_kernels: int, most_rows: int) -> list[Timing]:

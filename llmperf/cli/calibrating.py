@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from llmperf import shipped
 from llmperf.calibration import ROWS
 from llmperf.calibration.brought import base_for, read_brought
 from llmperf.calibration.fitting import calibrate
@@ -44,7 +45,7 @@ def _describe(calibration: Calibration, out: Path) -> str:
 
 
 def _check_out(out: Path) -> None:
-    if (out / card.FILE).exists():
+    if (out / card.FILE).exists() or (out / shipped.FILE).exists():
         raise ConfigError(f"{out} holds a model that finetune wrote: choose another folder.")
 
 

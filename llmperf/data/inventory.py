@@ -60,16 +60,24 @@ def check_holds(dataset: Path, device: Device) -> None:
         )
 
 
-def choose_device(devices: Sequence[Device], query: str | None) -> Device:
+def devices_named(devices: Sequence[Device], query: str | None) -> list[Device]:
+    """One for each slug; all of them if there is no query."""
     devices = list({device.slug: device for device in devices}.values())
     chosen = [device for device in devices if query in (None, device.slug)]
     if not chosen and (gpu := match_gpu(str(query))):  # as the `device` column may name it
         chosen = [device for device in devices if match_gpu(device.name) == gpu]
-    chosen = chosen or [device for device in devices if device.answers_to(str(query))]
-    if len(chosen) != 1:
-        listing = ", ".join(device.slug for device in devices)
-        raise DataError(
-            f"The data set holds times of {listing}, and a model learns one device: set "
-            "data.device to one of them."
-        )
-    return chosen[0]
+    return chosen or [device for device in devices if device.answers_to(str(query))]
+
+
+def choose_device(
+    devices: Sequence[Device], query: str | None, setting: str = "data.device"
+) -> Device:
+    """`setting` is how the user gives `query`."""
+    if len(chosen := devices_named(devices, query)) == 1:
+        return chosen[0]
+    if query is None:
+        problem = f"The data set holds times of {len(chosen)} devices, and a model learns one"
+    else:
+        problem = f"The data set has {len(chosen) or 'no'} devices called {query!r:.60}"
+    listing = ", ".join(sorted({device.slug for device in chosen or devices}))
+    raise DataError(f"{problem}: set {setting} to one of {listing}.")

@@ -13,7 +13,7 @@ from llmperf.work import Work
 # Two timings of one launch differ by about this much in log time.
 _REPEAT_HALF_WIDTH = 0.2
 # A loop's guessed limit is the middle of 4 to 256, a factor of 8 from either end.
-_GUESS_HALF_WIDTH = math.log(8)
+GUESS_HALF_WIDTH = math.log(8)
 # However little a launch turns out to do, it takes about its fixed cost.
 _LEAST_SHARE_OF_FIXED = 0.7
 
@@ -65,7 +65,7 @@ def prediction(
         notes = ["The reference is of this very device, so its time is the answer.", *notes]
     elif request.job:
         guesses = len(request.job.call.guessed_limits)
-        half_width = math.hypot(half_width, *[_GUESS_HALF_WIDTH] * guesses)
+        half_width = math.hypot(half_width, *[GUESS_HALF_WIDTH] * guesses)
     factor = math.exp(half_width)
     low_ns = max(time_ns / factor, least_ns)
     return Prediction(time_ns, low_ns, time_ns * factor, device, bound, tuple(notes))
