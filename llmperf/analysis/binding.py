@@ -176,6 +176,8 @@ def resolve(
         notes.append(f"{kernel.name} is {kernel.dimensions}-D and gsize is {len(launch.gsize)}-D.")
     call = refine(complete(kernel, launch, given))
     notes += _assumptions(kernel, given, call)
+    if call.stated:
+        notes.append(f"Taken from the launch in the source: {', '.join(call.stated)}.")
     if names := call.guessed_limits:
         verb = "was" if len(names) == 1 else "were"
         notes.append(f"The work grows with {', '.join(names)}, which {verb} guessed: set args.")

@@ -35,6 +35,7 @@ class Call:
     short_buffers: tuple[tuple[str, int], ...]  # given ones that it may overrun, and bytes needed
     guessed: tuple[int, ...] = ()  # buffers whose reach the outline does not bound
     guessed_limits: tuple[str, ...] = ()  # scalars that loops grow with, and that nothing decided
+    stated: tuple[str, ...] = ()  # scalars that were read from the host code
 
 
 def _integer_max(parameter: Parameter) -> int:
@@ -140,7 +141,7 @@ def complete(
     """Fill in what `given` leaves as None: at random with an `rng`, else with likely values."""
     outline, parameters = kernel.outline, kernel.parameters
     arguments = list([None] * len(parameters) if given is None else given)
-    scalars, limits = _scalars(kernel, launch, arguments, rng)
+    scalars, limits, stated = _scalars(kernel, launch, arguments, rng)
     buffers: dict[int, Buffer] = {}
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
         if parameter.is_pointer:
@@ -180,6 +181,7 @@ def complete(
         short_buffers=tuple(short),
         guessed=tuple(guessed),
         guessed_limits=tuple(dict.fromkeys(n for key, n, *_ in slots(kernel) if key in limits)),
+        stated=tuple(dict.fromkeys(n for key, n, *_ in slots(kernel) if key in stated)),
     )
 
 

@@ -16,6 +16,7 @@ from llmperf.analysis.cuda.toolchain import nvidia_folders
 from llmperf.analysis.facts.code import Code
 from llmperf.analysis.facts.outlining import outline_of
 from llmperf.analysis.frontend import checked_folders, checked_source, parse, stamps_of
+from llmperf.analysis.host.formulas import Site
 from llmperf.analysis.ir.module import Module
 from llmperf.analysis.ir.reader import Unsupported
 from llmperf.analysis.language import language_of
@@ -129,7 +130,8 @@ def _compiled_cuda(
         stamps = record.pop("stamps")
         lists = {field: tuple(record[field]) for field in ("headers", "absent", "notes")}
         parameters = tuple(map(Parameter.from_json, record["parameters"]))
-        found = CudaKernel(**{**record, **lists, "parameters": parameters})
+        sites = tuple(map(Site.from_json, record["sites"]))
+        found = CudaKernel(**{**record, **lists, "parameters": parameters, "sites": sites})
         if stamps == repr(stamps_of(_watched(found, folders))):
             return found
     found = compile_cuda(source, name, defines, folders)
@@ -151,6 +153,7 @@ def _cuda_subject(found: CudaKernel, fast_math: bool) -> Subject:
         static_local_bytes=counter.static_local_bytes,
         excerpt=found.excerpt,
         outline=Outline(),
+        sites=found.sites,
     )
     scalars = {(position, offset): key for key, _, _, position, offset in slots(kernel)}
     with following(found.name):

@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from llmperf.analysis.host.formulas import Site
 from llmperf.analysis.outline import Outline
 from llmperf.arguments import Parameter
 from llmperf.core import Launch, Program, Sizes, format_sizes
@@ -23,6 +24,7 @@ class Kernel:
     static_local_bytes: int
     excerpt: str  # the code that the kernel reaches, macros expanded, with no comments
     outline: Outline
+    sites: tuple[Site, ...] = field(default=(), hash=False)  # where the source launches it
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Kernel":
@@ -30,6 +32,7 @@ class Kernel:
             "parameters": tuple(map(Parameter.from_json, record["parameters"])),
             "required_lsize": record["required_lsize"] and tuple(record["required_lsize"]),
             "outline": Outline.from_json(record["outline"]),
+            "sites": tuple(map(Site.from_json, record.get("sites", ()))),
         }
         return cls(**{**record, **parts})
 

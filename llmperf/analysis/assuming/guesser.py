@@ -11,16 +11,19 @@ from llmperf.analysis.assuming import extents, lengths, room
 from llmperf.analysis.assuming.conventions import firm_value, is_step, launch_value, usual_value
 from llmperf.analysis.assuming.draft import SMALL, Draft, Ground
 from llmperf.analysis.assuming.roles import Sweep
+from llmperf.analysis.assuming.stated import Stated, stated_scalars
 from llmperf.analysis.scalars import TOTAL_NAMES, USUAL_FLOAT, slots
 from llmperf.analysis.unit import Kernel
 from llmperf.core import Launch
 
+_SLACK = 0.25  # the share by which a size in the source may miss the launch's, as with halos
 _SIDE = 32  # of an array of which nothing is known
 
 
 class Guess(NamedTuple):
     values: dict[str, float]  # of every scalar, by its name in the outline
     limits: frozenset[str] = frozenset()  # those that loops grow with, and that nothing decided
+    stated: frozenset[str] = frozenset()  # those that were read from the host code
 
 
 def _by_name(draft: Draft, key: str) -> bool:
@@ -83,19 +86,42 @@ def _drafted(kernel: Kernel, launch: Launch, given: Mapping[str, float]) -> Draf
     return draft
 
 
+def _agreeing(stated: Stated, plain: Draft) -> dict[str, float]:
+    """Without those that would keep the work from following the launch, which `plain` does."""
+
+    def agrees(key: str, value: float) -> bool:
+        if key in stated.confirmed or key not in plain.grounds:
+            return True
+        if stated.is_resized and key in plain.roles.spanned | bounding:
+            return False
+        is_decided = plain.grounds[key] is Ground.LAUNCH and key not in plain.roles.spanned
+        return not is_decided or abs(value - plain.values[key]) <= _SLACK * plain.values[key]
+
+    bounding = {key for guard in plain.roles.guards for key in plain.roles.keys[guard.large]}
+    return {key: value for key, value in stated.values.items() if agrees(key, value)}
+
+
 def guess_scalars(
     kernel: Kernel, launch: Launch, given: Mapping[str, float], sizes: Mapping[int, int]
 ) -> Guess:
     """`sizes` has the bytes of the buffers that were given, by their positions."""
     dtypes = {key: dtype for key, _, dtype, _, _ in slots(kernel)}
     values = {key: USUAL_FLOAT for key in dtypes if dtypes[key].startswith("float")} | dict(given)
-    if values.keys() >= dtypes.keys():
+    if given.keys() >= dtypes.keys():
         return Guess(values)
+    stated = stated_scalars(kernel, launch, given)
+    if values.keys() >= dtypes.keys():
+        return Guess(values | stated.values, stated=frozenset(stated.values))
     draft = _drafted(kernel, launch, values)
+    if read := _agreeing(stated, draft):
+        draft = _drafted(kernel, launch, values | read)
+        draft.grounds |= dict.fromkeys(
+            stated.doubtful & read.keys() & draft.names.keys(), Ground.NAME
+        )
     room.fit(draft, sizes)
     for key, ground in draft.grounds.items():
         most = int(np.iinfo(dtypes[key]).max)
         # Only a launch with more work-items than its bound can count is left to be refused.
         if ground is not Ground.LAUNCH or launch.items <= most:
             draft.values[key] = min(draft.values[key], most)
-    return Guess(draft.values, _limits(draft))
+    return Guess(draft.values, _limits(draft), frozenset(read))

@@ -25,6 +25,8 @@ from llmperf.analysis.cuda.preprocess import (
 from llmperf.analysis.cuda.selection import ENTRY, Choice, demangled, select
 from llmperf.analysis.cuda.tokens import LITERAL, Place, Tokens, Unbalanced
 from llmperf.analysis.cuda.toolchain import library_folders, nvidia_folders
+from llmperf.analysis.host.formulas import Site
+from llmperf.analysis.host.program import read_sites
 from llmperf.arguments import Parameter
 from llmperf.errors import SourceError
 
@@ -59,6 +61,7 @@ class CudaKernel:
     headers: tuple[str, ...]  # the paths of the user's headers that were read
     notes: tuple[str, ...]  # what was assumed, as sentences for the user
     absent: tuple[str, ...]  # the headers that were not found, as the source names them
+    sites: tuple[Site, ...] = ()  # where the host code launches it
 
 
 def looks_like_cuda(source: str) -> bool:
@@ -203,4 +206,5 @@ def compile_cuda(
         expansion.headers,
         notes,
         expansion.absent,
+        read_sites(tokens, declarations, choice),
     )

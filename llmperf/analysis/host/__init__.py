@@ -1,0 +1,1 @@
+"""What a CUDA source's host code says of the launches of one kernel."""
