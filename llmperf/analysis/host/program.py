@@ -14,7 +14,9 @@ from llmperf.analysis.host.statements import Statements
 
 # A function that launches nothing is followed if it is as short as one that rounds up.
 _HELPER_WORDS = 60
-_MAX_CALL_DEPTH, _MAX_SITES, _MAX_SITE_NODES = 8, 64, 1000
+_MAX_CALL_DEPTH, _MAX_SITES = 8, 64
+# Of all sites together: solving for a side of the grid evaluates them eighty times.
+_MAX_NODES = 3000
 
 
 def _all(declarations: list[Declaration]) -> Iterator[Declaration]:
@@ -144,7 +146,8 @@ class _Program(Statements):
         members = (self.memory.flattened(str(i), node) for i, node in enumerate(given))
         site = Site.of(self.memory.nodes, sizes, dict(pair for own in members for pair in own))
         self.spend(len(site.nodes))
-        if len(site.nodes) <= _MAX_SITE_NODES and site not in self.sites:
+        room = _MAX_NODES - sum(len(own.nodes) for own in self.sites)
+        if len(self.sites) < _MAX_SITES and len(site.nodes) <= room and site not in self.sites:
             self.sites.append(site)
 
 
@@ -156,5 +159,5 @@ def read_sites(tokens: Tokens, declarations: list[Declaration], choice: Choice) 
     with suppress(Exhausted, RecursionError, LookupError):
         program = _Program(tokens, declarations, choice)
         program.run()
-        return tuple(program.sites[:_MAX_SITES])
+        return tuple(program.sites)
     return ()
