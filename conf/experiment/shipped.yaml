@@ -14,10 +14,11 @@ gpus:
     tuning-hub: 2
     tuning-hub-gemm: 6
   bypass_l1: [klaraptor]
+  generated: 150
 model:
   layers: 4
   max_source_tokens: 320
 train:
-  epochs: 3
+  epochs: 4
   sources_per_step: 4
   learning_rate: 0.001
