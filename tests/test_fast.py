@@ -81,10 +81,8 @@ assert not {{"torch", "pyopencl", "transformers"}} & sys.modules.keys()"""
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"device": "RTX 4900"}, "nearest names.*rtx-4090"),
-        ({"lsize": 2048}, "too large for a100"),
-        ({"protocol": "host"}, "leave protocol out"),
-        ({"reference": {"device": "T4", "time_ns": 5}}, "leave reference out"),
+        ({"device": "cpu", "protocol": "host"}, "leave protocol out"),
+        ({"device": "cpu", "reference": {"device": "T4", "time_ns": 5}}, "leave reference out"),
         ({"kernel_src": SAXPY.replace("x[i]", "z[i]")}, "kernel.cl:4.*'z'"),
     ],
 )

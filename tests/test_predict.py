@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import SAXPY, refusal, run
+from conftest import SAXPY, run
 
 import llmperf
 from llmperf import LlmperfError, predict, predict_many
@@ -171,4 +171,4 @@ def test_the_command_finds_the_model_that_finetune_left(workdir, model, tmp_path
     assert found["time_ns"] == pytest.approx(
         predict(source, 65536, kernel="saxpy", model=model).time_ns
     )
-    assert "llmperf.finetune" in refusal("llmperf", *args, cwd=tmp_path)
+    assert "a100" in run("llmperf", *args, cwd=tmp_path).stdout

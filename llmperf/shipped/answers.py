@@ -16,11 +16,12 @@ from llmperf.model.answering import Question, prediction
 from llmperf.model.request import Request
 from llmperf.model.targets import gpu_called
 from llmperf.physics.figures import Case
+from llmperf.physics.model import Floats
 from llmperf.refusals import check_launch
 from llmperf.shipped.amounts import imagined_work
 from llmperf.shipped.asking import excerpt_of, facts_of
 from llmperf.shipped.centre import Estimates
-from llmperf.shipped.language import Base, BaseUnavailable, Readings
+from llmperf.shipped.language import Base, BaseUnavailable
 from llmperf.shipped.model import GpuModel, damaged
 from llmperf.shipped.sketch import sketch_of
 from llmperf.shipped.spread import Sides
@@ -64,7 +65,7 @@ class _LanguageModel:
         self._reader: Any = None
         self._failed_at = -math.inf
 
-    def read(self, questions: Sequence[Question]) -> Readings | None:
+    def read(self, questions: Sequence[Question]) -> Floats | None:
         """None if the base model is not to be had."""
         texts = [
             excerpt_of(request.job) if request.job else sketch_of(request.text, request.kernel)
@@ -80,8 +81,8 @@ class _LanguageModel:
                     self._failed_at = time.monotonic()
             if self._reader is None:
                 return None
-            readings: Readings = self._reader.read(texts, [own.request.launch for own in questions])
-        return readings
+            amounts: Floats = self._reader.read(texts, [own.request.launch for own in questions])
+        return amounts
 
 
 class OfGpus:
@@ -95,18 +96,18 @@ class OfGpus:
         _Target.of(request, work)
 
     def answer(self, questions: Sequence[Question]) -> list[Prediction | LlmperfError]:
-        readings = self._language.read(questions) if self._language else None
+        amounts = self._language.read(questions) if self._language else None
         lack = []
-        if self._language and readings is None:
+        if self._language and amounts is None:
             lack = [
                 f"The language model {self._model.language.base.name} is not cached and could not "
                 "be downloaded, so only the fast model was asked: connect to huggingface.co once, "
                 "or set model to 'fast'."
             ]
         targets = [_Target.of(request, work) for request, work, _ in questions]
-        cases = dict(_cases(questions, targets, readings))
+        cases = dict(_cases(questions, targets, amounts))
         try:
-            times = self._times(questions, targets, cases, readings)
+            times = self._times(questions, targets, cases, amounts)
         except (LookupError, OverflowError, TypeError, ValueError) as cause:
             raise damaged(self._folder, cause) from cause
         return [
@@ -121,15 +122,15 @@ class OfGpus:
         questions: Sequence[Question],
         targets: Sequence[_Target],
         cases: dict[int, Case],
-        readings: Readings | None,
+        amounts: Floats | None,
     ) -> dict[int, tuple[tuple[float, float, float], str]]:
         """By position: the time and its interval's ends, and what bounds it."""
 
         def unaided(chosen: list[int]) -> tuple[Estimates, Sides]:
             own = [cases[i] for i in chosen]
-            if readings is None:
+            if amounts is None:
                 return self._model.fast.estimate(own)
-            return self._model.estimate(own, readings.take(chosen))
+            return self._model.estimate(own, amounts[chosen])
 
         def carried(chosen: list[int]) -> tuple[Estimates, Sides]:
             there = [cases[i].on(*known[i][0]) for i in chosen]
@@ -172,11 +173,11 @@ class OfGpus:
 
 
 def _cases(
-    questions: Sequence[Question], targets: Sequence[_Target], readings: Readings | None
+    questions: Sequence[Question], targets: Sequence[_Target], amounts: Floats | None
 ) -> Iterator[tuple[int, Case]]:
     for i, ((request, work, _), target) in enumerate(zip(questions, targets, strict=True)):
         if request.job and work:
             yield i, Case(work, target.gpu, target.protocol, False, *facts_of(request.job))
-        elif readings is not None:
-            imagined = imagined_work(readings.amounts[i], request.launch, request.local_bytes)
+        elif amounts is not None:
+            imagined = imagined_work(amounts[i], request.launch, request.local_bytes)
             yield i, Case(imagined, target.gpu, target.protocol)

@@ -41,9 +41,6 @@ class Estimates(NamedTuple):
         own = {k: v[row] / _MARGINS.get(k, 1) for k, v in self.resources_ns.items()}
         return bound_of(max(own, key=own.__getitem__))
 
-    def moved(self, log_factors: Floats) -> "Estimates":
-        return self._replace(log_ns=self.log_ns + log_factors)
-
     def take(self, chosen: Ints | Flags) -> "Estimates":
         resources = {name: own[chosen] for name, own in self.resources_ns.items()}
         return Estimates(

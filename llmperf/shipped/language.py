@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import imagined_work
 from llmperf.shipped.centre import Estimates
 from llmperf.shipped.spread import Spread
-from llmperf.shipped.table import Ints, Table
+from llmperf.shipped.table import Table
 
-# How little the analysis knew of a launch. Each has its own correction.
-GATES = ("plain", "data", "assumed", "guessed", "text")
-_MOST_PULL, _MOST_CORRECTION = 3.0, 2.0
+# In log time. A text does not show long loops, so it often reads this much shorter than it runs.
+_USUAL_SHORTFALL = 3.0
+_MOST_LONGER, _MOST_SHORTER = 4.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,6 @@ class BaseUnavailable(ModelError):
     """The base model is neither in the cache nor to be had."""
 
 
-class Readings(NamedTuple):
-    states: Floats  # [launch, width]
-    amounts: Floats  # [launch, amount]
-
-    def take(self, chosen: Sequence[int]) -> "Readings":
-        return Readings(self.states[list(chosen)], self.amounts[list(chosen)])
-
-
 def imagined_cases(cases: Sequence[Case], amounts: Floats) -> list[Case]:
     """The same launches, with the work that the language model reads off their text."""
     works = (
@@ -49,30 +41,29 @@ def imagined_cases(cases: Sequence[Case], amounts: Floats) -> list[Case]:
     return [Case(work, *case[1:4]) for case, work in zip(cases, works, strict=True)]
 
 
-def gates_of(table: Table) -> Ints:
-    f = table.figures
-    causes = f["made_up_branches"] + f["made_up_loops"], f["assumed_scalars"], f["guessed_limits"]
-    applies = np.array([np.ones(len(table)), *causes, f["is_imagined"]]) > 0
-    return np.asarray((applies.T * np.arange(len(GATES))).max(1))
+def gaps_of(table: Table, fast: Estimates, imagined: Estimates) -> dict[str, Floats]:
+    """How far the text's time lies from the count's, where the count rests on a guess."""
+    f, gap = table.figures, imagined.log_ns - fast.log_ns
+    has_loops = (f["made_up_loops"] + f["guessed_limits"]) > 0
+    longer = gap.clip(0, _MOST_LONGER)
+    return {
+        "branches.longer": longer * f["made_up_branches"] * ~has_loops,
+        "loops.longer": longer * has_loops,
+        "loops.shorter": (gap + _USUAL_SHORTFALL).clip(-_MOST_SHORTER, 0) * has_loops,
+    }
 
 
-def terms_of(fast: Estimates, imagined: Estimates) -> Floats:
-    """A constant, and how far the text's time lies above and below the counts'."""
-    pull = (imagined.log_ns - fast.log_ns).clip(-_MOST_PULL, _MOST_PULL)
-    return np.column_stack([np.ones(len(pull)), pull.clip(0, None), pull.clip(None, 0)])
+def pulled(fast: Estimates, pulls: Mapping[str, float], gaps: Mapping[str, Floats]) -> Estimates:
+    moves = np.sum([pull * gaps[name] for name, pull in pulls.items()], 0)
+    return fast._replace(log_ns=fast.log_ns + moves)
 
 
 @dataclass(frozen=True)
 class Language:
     base: Base
-    heads: Mapping[str, Sequence[float]]  # by gate: weights of the terms, then of the states
+    pulls: Mapping[str, float]  # the share of each gap that is closed
     spread: Spread
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Language":
-        return cls(Base(**record["base"]), record["heads"], Spread(**record["spread"]))
-
-
-def corrections(heads: Mapping[str, Sequence[float]], gates: Ints, inputs: Floats) -> Floats:
-    weights = np.array([heads[gate] for gate in GATES])[gates]
-    return np.asarray((inputs * weights).sum(1).clip(-_MOST_CORRECTION, _MOST_CORRECTION))
+        return cls(Base(**record["base"]), record["pulls"], Spread(**record["spread"]))

@@ -14,14 +14,7 @@ from llmperf.physics.model import Floats
 from llmperf.shipped import FILE, FOLDER
 from llmperf.shipped.centre import Estimates
 from llmperf.shipped.fast import FastGpuModel
-from llmperf.shipped.language import (
-    Language,
-    Readings,
-    corrections,
-    gates_of,
-    imagined_cases,
-    terms_of,
-)
+from llmperf.shipped.language import Language, gaps_of, imagined_cases, pulled
 from llmperf.shipped.spread import Sides, doubts_of
 from llmperf.shipped.table import Table
 from llmperf.shipped.transfer import Pairs, Transfer
@@ -54,13 +47,12 @@ class GpuModel:
         record |= {"fast": self.fast.to_json(), "transfer": self.transfer.to_json()}
         write_compact_json(folder / FILE, record | {"language": asdict(self.language)})
 
-    def estimate(self, cases: Sequence[Case], readings: Readings) -> tuple[Estimates, Sides]:
-        """By the whole path."""
+    def estimate(self, cases: Sequence[Case], amounts: Floats) -> tuple[Estimates, Sides]:
+        """By the whole path. `amounts` are what the language model read off each case's text."""
         table, centre = Table.of(cases), self.fast.centre
         fast = centre.estimate(table)
-        imagined = centre.estimate(Table.of(imagined_cases(cases, readings.amounts)))
-        inputs = np.column_stack([terms_of(fast, imagined), readings.states])
-        whole = fast.moved(corrections(self.language.heads, gates_of(table), inputs))
+        imagined = centre.estimate(Table.of(imagined_cases(cases, amounts)))
+        whole = pulled(fast, self.language.pulls, gaps_of(table, fast, imagined))
         sides = self.language.spread.sides(doubts_of(table, whole)).floored(whole)
         return whole, sides.widened(self.fast.device_widths(cases, whole))
 

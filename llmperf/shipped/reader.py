@@ -20,8 +20,9 @@ from llmperf.errors import ModelError, first_line
 from llmperf.files import replacing
 from llmperf.model.base import load_base
 from llmperf.model.network import shorten
+from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import AMOUNTS, LAUNCH_NUMBERS, launch_numbers
-from llmperf.shipped.language import Base, BaseUnavailable, Readings
+from llmperf.shipped.language import Base, BaseUnavailable
 
 _HEAD = "head.safetensors"
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
@@ -67,12 +68,12 @@ class Reader(nn.Module):
         return (states.mean(0) - self.head.centre) / self.head.spread
 
     @torch.no_grad()
-    def read(self, texts: Sequence[str], launches: Sequence[Launch]) -> Readings:
-        """For a reader whose training is over, since it keeps the states."""
+    def read(self, texts: Sequence[str], launches: Sequence[Launch]) -> Floats:
+        """[launch, amount]. For a reader whose training is over, since it keeps the states."""
         distinct = {text: self._kept_state(text) for text in dict.fromkeys(texts)}
         states = torch.stack([distinct[text] for text in texts])
-        amounts = self.head(states, launches)
-        return Readings(states.cpu().double().numpy(), amounts.cpu().double().numpy())
+        amounts: Floats = self.head(states, launches).cpu().double().numpy()
+        return amounts
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as staging:

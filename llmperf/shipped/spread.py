@@ -13,6 +13,8 @@ from llmperf.shipped.table import Table
 # However little a launch turns out to do, it takes about its fixed cost.
 _LEAST_SHARE_OF_FIXED = 0.7
 _LEAST_WIDTH = 0.1
+# Of real programs' launches. A guess that gives far less is more often too small than too large.
+_USUAL_NS = 1e5
 
 
 class Sides(NamedTuple):
@@ -33,6 +35,8 @@ def doubts_of(table: Table, estimates: Estimates) -> dict[str, Floats]:
     """How far each cause applies. Work that was guessed too small can hide behind a fixed cost."""
     f, busy = table.figures, estimates.busy_share
     shares = {name: own / estimates.busy_ns * busy for name, own in estimates.resources_ns.items()}
+    has_loops = np.minimum(f["made_up_loops"] + f["guessed_limits"], 1)
+    long = estimates.log_ns - np.log(_USUAL_NS)
     return {
         "always": np.ones(len(table)),
         "not_streaming": busy - estimates.streaming_share,
@@ -44,6 +48,10 @@ def doubts_of(table: Table, estimates: Estimates) -> dict[str, Floats]:
         "assumed": np.minimum(f["assumed_scalars"], 1),
         "assumed_many": np.log(f["assumed_scalars"].clip(1, None)),
         "guessed_limits": np.minimum(f["guessed_limits"], 3),
+        "short_guess": has_loops * long.clip(None, 0) ** 2,
+        "long_guess": has_loops * long.clip(0, None) ** 2,
+        "short_branches": f["made_up_branches"] * long.clip(None, 0) ** 2,
+        "short_text": f["is_imagined"] * long.clip(None, 0) ** 2,
         "text_alone": f["is_imagined"],
         "text_loops": f["is_imagined"] * np.log1p(f["trips"] * 32 / f["items"]).clip(0, 3),
     }

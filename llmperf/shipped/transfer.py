@@ -85,3 +85,10 @@ class Transfer:
     def carried(self, pairs: Pairs) -> tuple[Floats, Sides]:
         log_ns = pairs.known_log_ns + pairs.physical_log_ratio() + self.trees(pair_traits(pairs))
         return log_ns, self.spread.sides(pair_doubts(pairs))
+
+
+# Where no launch was timed on two GPUs. The width is about that of the shipped model's.
+_NO_TREES = Trees.from_json(
+    {"names": ["ratio"], "roots": [], "traits": [], "values": [], "uppers": []}
+)
+UNTRAINED = Transfer(_NO_TREES, Spread({"always": 0.3}, {"always": 0.3}))

@@ -60,7 +60,7 @@ def _by_way(sample: Sample, score: Callable[[Flags], Figures]) -> Figures:
 
 def _models(model: GpuModel, held: Sample) -> dict[str, Outcomes]:
     fast, sides = model.fast.estimate(held.cases)
-    whole, whole_sides = model.estimate(held.cases, held.readings)
+    whole, whole_sides = model.estimate(held.cases, held.amounts)
     return {
         "physical": _outcomes(held, fast.physical_log_ns, None, held.is_counted),
         "fast": _outcomes(held, fast.log_ns, sides, held.is_counted),

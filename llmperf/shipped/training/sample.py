@@ -13,7 +13,7 @@ from llmperf.gpus import Gpu
 from llmperf.physics.figures import Case
 from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import AMOUNTS, imagined_work
-from llmperf.shipped.language import Readings, imagined_cases
+from llmperf.shipped.language import imagined_cases
 from llmperf.shipped.sketch import sketch_of
 from llmperf.shipped.table import Flags, Ints, Table
 from llmperf.shipped.training.analysing import Analysed
@@ -35,13 +35,11 @@ class Sample:
     rows: list[Row]
     cases: list[Case]  # with imagined work, where none was counted
     table: Table
-    readings: Readings
+    amounts: Floats  # as it read them
     imagined: Table
 
     @classmethod
-    def of(
-        cls, rows: Sequence[Row], read: Callable[[list[str], list[Launch]], Readings]
-    ) -> "Sample":
+    def of(cls, rows: Sequence[Row], read: Callable[[list[str], list[Launch]], Floats]) -> "Sample":
         """It adds each bare row as text."""
         wide = [row for row in rows if row.is_wide]
         wide += [replace(row, found=Analysed(), is_text=True) for row in wide if row.is_bare]
@@ -50,9 +48,9 @@ class Sample:
         readings = read(texts, launches)
         # A narrow set's row that was not counted is only ever scored, as a failure.
         narrow = [row for row in rows if not row.is_wide]
-        amounts = [*readings.amounts, *[np.ones(len(AMOUNTS))] * len(narrow)]
+        amounts = [*readings, *[np.ones(len(AMOUNTS))] * len(narrow)]
         cases = list(map(_case, [*wide, *narrow], amounts))
-        imagined = Table.of(imagined_cases(cases[: len(wide)], readings.amounts))
+        imagined = Table.of(imagined_cases(cases[: len(wide)], readings))
         return cls([*wide, *narrow], cases, Table.of(cases), readings, imagined)
 
     def where(self, test: Callable[[Row], object]) -> Flags:
@@ -64,7 +62,7 @@ class Sample:
             [self.rows[i] for i in positions],
             [self.cases[i] for i in positions],
             self.table.take(chosen),
-            self.readings.take(np.flatnonzero(read).tolist()),
+            self.amounts[read],
             self.imagined.take(read),
         )
 

@@ -12,19 +12,19 @@ from llmperf.physics.model import Floats
 from llmperf.shipped.centre import Centre, Estimates
 from llmperf.shipped.evidence import Evidence, Seen
 from llmperf.shipped.fast import FastGpuModel
-from llmperf.shipped.language import Base, Language, corrections, gates_of, terms_of
+from llmperf.shipped.language import Base, Language, gaps_of, pulled
 from llmperf.shipped.model import GpuModel
 from llmperf.shipped.spread import Spread, doubts_of
 from llmperf.shipped.table import Flags, Ints, Table
 from llmperf.shipped.training.boosting import fit_trees
 from llmperf.shipped.training.fitting import fit_constants
-from llmperf.shipped.training.heads import fit_heads
+from llmperf.shipped.training.pulls import fit_pulls
 from llmperf.shipped.training.rows import Row
 from llmperf.shipped.training.sample import Sample
 from llmperf.shipped.training.scoring import Outcomes
 from llmperf.shipped.training.widths import fit_spread, holding
 from llmperf.shipped.traits import traits_of
-from llmperf.shipped.transfer import Pairs, Transfer, pair_doubts, pair_traits
+from llmperf.shipped.transfer import UNTRAINED, Pairs, Transfer, pair_doubts, pair_traits
 
 # Where the rows have one GPU or one vendor, nothing shows how far off another would be.
 _LEAST_UNSEEN_WIDTH, _LEAST_VENDOR_WIDTH = 0.1, 0.25
@@ -74,32 +74,30 @@ def _spread(sample: Sample, estimates: Estimates, chosen: Flags) -> Spread:
 def _language(
     wide: Sample, fast: Estimates, imagined: Estimates, folds: Ints, base: Base
 ) -> tuple[Language, Outcomes]:
-    gates, terms, states = gates_of(wide.table), terms_of(fast, imagined), wide.readings.states
-    inputs, errors = np.column_stack([terms, states]), wide.log_ns - fast.log_ns
+    gaps, errors = gaps_of(wide.table, fast, imagined), wide.log_ns - fast.log_ns
 
-    def heads(own: Flags) -> dict[str, list[float]]:
-        return fit_heads(gates[own], terms[own], states[own], errors[own], wide.weights[own])
+    def pulls(own: Flags) -> dict[str, float]:
+        return fit_pulls({k: v[own] for k, v in gaps.items()}, errors[own], wide.weights[own])
 
-    moves = np.zeros(len(errors))
+    whole, outcomes = fast._replace(log_ns=fast.log_ns.copy()), Outcomes.failed(len(errors))
     for held in (folds == k for k in np.unique(folds)):
-        moves[held] = corrections(heads(~held), gates[held], inputs[held])
-    whole, outcomes = fast.moved(moves), Outcomes.failed(len(errors))
+        whole.log_ns[held] = pulled(fast, pulls(~held), gaps).log_ns[held]
     # A text that the language model was taught on is read too well to show a new one's error.
     is_taught = wide.where(lambda row: row.part == "train")
     is_fair = wide.is_counted | ~is_taught | is_taught.all()
     doubts = doubts_of(wide.table, whole)
     for held in (folds == k for k in np.unique(folds)):
         sides = _spread(wide, whole, is_fair & ~held).sides(doubts).floored(whole)
-        outcomes.put(held & is_fair, Outcomes(errors - moves, *sides).take(held & is_fair))
-    return Language(
-        base, heads(np.ones(len(errors), bool)), _spread(wide, whole, is_fair)
-    ), outcomes
+        outcomes.put(
+            held & is_fair, Outcomes(wide.log_ns - whole.log_ns, *sides).take(held & is_fair)
+        )
+    return Language(base, pulls(folds >= 0), _spread(wide, whole, is_fair)), outcomes
 
 
 def _transfer(sample: Sample, fast: Estimates, folds: Ints) -> Transfer:
     there, here = sample.pairs
     if not len(here):
-        raise DataError("No launch was timed on two GPUs: for one device, set gpus.together=false.")
+        return UNTRAINED
     tables = sample.table.take(there), sample.table.take(here)
     pairs = Pairs(sample.log_ns[there], fast.take(there), fast.take(here), *tables)
     errors = sample.log_ns[here] - pairs.known_log_ns - pairs.physical_log_ratio()

@@ -1,6 +1,6 @@
 """Fine-tune the language model on the analysis's counts. It sees no measured time.
 
-So its states tell nothing of any row's time, and what is fitted on them can be cross-validated.
+So its readings tell nothing of any row's time, and what is fitted on them can be cross-validated.
 """
 
 import random
