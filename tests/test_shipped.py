@@ -7,10 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import ship_model
 from conftest import SAXPY, run
 
 from llmperf import LlmperfError, Measurement, predict, predict_many, shipped
 from llmperf.gpus import all_gpus, find_gpu
+from llmperf.shipped.model import GpuModel
+from llmperf.shipped.training.run import read_figures
 
 N = 1 << 26
 PRODUCT = """__global__ void product(const float *a, const float *b, float *c, int depth) {
@@ -184,3 +187,9 @@ def test_a_damaged_copy_is_explained(tmp_path, name, old, new, message):
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(LlmperfError, match=message):
         predict(SAXPY, 4096, model=tmp_path / "copy")
+
+
+def test_the_cards_tables_are_the_figures_of_the_shipped_run():
+    figures, card = read_figures(shipped.FOLDER), ship_model.CARD.read_text(encoding="utf-8")
+    assert figures["run_id"] == GpuModel.read(shipped.FOLDER).run_id
+    assert all(table in card for table in ship_model.tables(figures).values())
