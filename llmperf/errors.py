@@ -29,6 +29,12 @@ class ConfigError(LlmperfError):
     """A setting has a value that cannot work."""
 
 
+class BaseUnavailable(ModelError):
+    """The base language model cannot be had."""
+
+    cause = ""
+
+
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()

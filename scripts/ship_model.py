@@ -9,7 +9,15 @@ import shutil
 from pathlib import Path
 
 from llmperf import shipped
-from llmperf.report.gpus import Figures, errors_table, markdown, overall, percent, reference_table
+from llmperf.report.gpus import (
+    WITH_CONTROL,
+    Figures,
+    errors_table,
+    markdown,
+    overall,
+    percent,
+    reference_table,
+)
 from llmperf.shipped.training.figures import KINDS
 from llmperf.shipped.training.run import FIGURES, read_figures
 
@@ -41,9 +49,10 @@ def bootstrap(figures: Figures) -> str:
         return [span(own["first"]), span(own["second"]), span(own["change"], "+")]
 
     rows = (
-        [f"{way}: {name}", own["against"], *spans(own)]
+        [f"{way}: {name}", WITH_CONTROL[rival], *spans(own)]
         for way, slices in figures["bootstrap"].items()
-        for name, own in slices.items()
+        for name, rivals in slices.items()
+        for rival, own in rivals.items()
     )
     return markdown(["", "against", "its median error, %", "the whole path's", "change"], rows)
 
@@ -59,15 +68,17 @@ def narrow_devices(figures: Figures) -> str:
 
 def tables(figures: Figures) -> dict[str, str]:
     narrow, left_out = figures["narrow sets"], figures["gpu left out"]["with arguments"]
-    ablation = figures["ablation"]
+    ablation, klaraptor = figures["ablation"], narrow["klaraptor"]["all"]
+    further = {"clblast, K40": narrow["clblast"]["tesla-k40"]}
+    further["klaraptor, L1 not declared"] = {"fast": klaraptor["undeclared"]}
     return {
-        "ablation": errors_table(overall(ablation)),
+        "ablation": errors_table(overall(ablation), WITH_CONTROL),
         "bootstrap": bootstrap(figures),
         "kinds": errors_table({k: v for k, v in by_kind(ablation).items() if "all" not in k}),
         "devices": errors_table(by_device(ablation["with arguments"])),
         "left out": errors_table({"all": left_out["all"]} | by_device(left_out)),
         "reference": reference_table(figures["reference"]),
-        "narrow": errors_table(overall(narrow) | {"clblast, K40": narrow["clblast"]["tesla-k40"]}),
+        "narrow": errors_table(overall(narrow) | further),
         "narrow devices": narrow_devices(figures),
         "out of fold": errors_table(by_kind(figures["out of fold"])),
     }

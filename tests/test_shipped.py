@@ -103,6 +103,8 @@ def test_a_reference_carries_its_surprise_over():
     measured = Measurement(there, (1,), "nvidia-a100-sxm4-40gb")
     assert product(device="H100", reference=measured).time_ns == pytest.approx(same.time_ns, 0.05)
     assert product(device="A100", reference=measured).time_ns == there
+    slip = product(device="H100", reference={"device": "A100", "time_ns": 50})
+    assert slip.time_ns > 500 and "reference's unit" in slip.warnings[-1]
 
 
 def test_the_language_model_moves_only_what_was_guessed():
@@ -129,6 +131,7 @@ def test_source_that_does_not_compile_is_read_as_text():
         ({"gsize": 1 << 33, "args": [2, None, None, 2**31 - 1], "device": "T4"}, "GiB of memory"),
         ({"protocol": "stopwatch"}, "give one of profiler"),
         ({"reference": {"device": "T5", "time_ns": 5}}, "nearest names"),
+        ({"reference": {"device": "T4", "time_ns": 10**400}}, "check its unit"),
         ({"reference": {"device": "cpu", "time_ns": 5}}, "not a GPU of the table"),
     ],
 )

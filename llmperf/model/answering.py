@@ -8,14 +8,13 @@ from llmperf.analysis.batch import works_of
 from llmperf.core import Prediction
 from llmperf.errors import LlmperfError
 from llmperf.model.request import Request
+from llmperf.physics.model import LEAST_SHARE_OF_FIXED
 from llmperf.work import Work
 
 # Two timings of one launch differ by about this much in log time.
 _REPEAT_HALF_WIDTH = 0.2
 # A loop's guessed limit is the middle of 4 to 256, a factor of 8 from either end.
 GUESS_HALF_WIDTH = math.log(8)
-# However little a launch turns out to do, it takes about its fixed cost.
-_LEAST_SHARE_OF_FIXED = 0.7
 
 
 class Question(NamedTuple):
@@ -59,13 +58,17 @@ def prediction(
     notes: list[str],
 ) -> Prediction:
     """A request's reference, if it has one, must be of `device`."""
-    time_ns, least_ns = math.exp(log_ns), _LEAST_SHARE_OF_FIXED * math.exp(log_fixed_ns)
     if request.reference:
-        time_ns, half_width, least_ns = request.reference.time_ns, _REPEAT_HALF_WIDTH, 0
-        notes = ["The reference is of this very device, so its time is the answer.", *notes]
-    elif request.job:
+        return repeated(request.reference.time_ns, device, bound, notes)
+    if request.job:
         guesses = len(request.job.call.guessed_limits)
-        half_width = math.hypot(half_width, *[GUESS_HALF_WIDTH] * guesses)
-    factor = math.exp(half_width)
-    low_ns = max(time_ns / factor, least_ns)
+        half_width = math.hypot(half_width, *[_GUESS_HALF_WIDTH] * guesses)
+    time_ns, factor = math.exp(log_ns), math.exp(half_width)
+    low_ns = max(time_ns / factor, LEAST_SHARE_OF_FIXED * math.exp(log_fixed_ns))
     return Prediction(time_ns, low_ns, time_ns * factor, device, bound, tuple(notes))
+
+
+def repeated(time_ns: float, device: str, bound: str, notes: list[str]) -> Prediction:
+    factor = math.exp(_REPEAT_HALF_WIDTH)
+    note = "The reference is of this very device, so its time is the answer."
+    return Prediction(time_ns, time_ns / factor, time_ns * factor, device, bound, (note, *notes))

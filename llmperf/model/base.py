@@ -11,11 +11,12 @@ import peft
 import torch
 import transformers
 
-from llmperf.errors import ModelError, first_line
+from llmperf.errors import BaseUnavailable, ModelError, first_line
 from llmperf.files import user_path
 
 # In a card: the base model lies in the model's own folder, having no weights elsewhere.
 OWN_BASE = "./base"
+_CONNECT_S = 10
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -89,13 +90,19 @@ def load_base(
         if offline:
             transformers.logging.disable_progress_bar()
         try:
+            if not offline and not Path(name).is_dir():
+                # One try, since a download retries for half a minute where there is no network.
+                url = huggingface_hub.hf_hub_url(name, "config.json", revision=revision)
+                huggingface_hub.get_hf_file_metadata(url, timeout=_CONNECT_S)
             return _load(name, layers, dtype, local_files_only=offline, **options)
         except Exception as error:  # each library below has errors of its own
             cause = first_line(error)
-    raise ModelError(
+    failure = BaseUnavailable(
         f"Cannot load the base model {name} ({cause}). Check the name and the connection to "
         "huggingface.co, or set model.name to a folder with its safetensors and tokenizer."
     )
+    failure.cause = cause
+    raise failure
 
 
 def randomise(model: Any) -> Any:

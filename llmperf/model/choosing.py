@@ -2,7 +2,6 @@
 
 import os
 import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -64,17 +63,19 @@ def _stored(model: Any) -> Answerer:
         return _loaded[key]
 
 
-def _default_folder(device: str | None) -> Answerer | None:
+def _default_folder(device: str | None) -> tuple[Answerer | None, tuple[str, ...]]:
     """A model that finetune left in its usual place answers for its own device."""
     if not (DEFAULT_FOLDER / card.FILE).exists():
-        return None
-    if device is None:
-        return _stored(DEFAULT_FOLDER)
-    with suppress(ModelError):
+        return None, ()
+    try:
         own = _stored(DEFAULT_FOLDER)
-        if isinstance(own, Trained) and own.card.device.answers_to(device):
-            return own
-    return None
+    except ModelError as error:
+        if device is None:
+            raise
+        return None, (f"{DEFAULT_FOLDER} was passed over. {error}",)
+    if device is None or (isinstance(own, Trained) and own.card.device.answers_to(device)):
+        return own, (f"No model was named, so {DEFAULT_FOLDER} answered.",)
+    return None, ()
 
 
 def named_model(model: Any) -> Answerer | None:
@@ -87,10 +88,11 @@ def chosen_model(model: Any, device: str | None) -> tuple[Answerer, tuple[str, .
     """With a note, if the choice may surprise."""
     if own := named_model(model):
         return own, ()
-    if model is None and (own := _default_folder(device)):
-        return own, (f"No model was named, so {DEFAULT_FOLDER} answered.",)
+    own, notes = _default_folder(device) if model is None else (None, ())
+    if own:
+        return own, notes
     target = None if device is None else target_called(device)
     with _lock:
         if isinstance(target, Device):
-            return _untrained(device, target), ()
-        return _shipped(model is None), ()
+            return _untrained(device, target), notes
+        return _shipped(model is None), notes

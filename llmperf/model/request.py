@@ -1,7 +1,6 @@
 """One of `predict`'s requests, checked, and compiled if it compiles. Needs no model."""
 
 import inspect
-import math
 import numbers
 import re
 from collections.abc import Mapping
@@ -22,6 +21,7 @@ from llmperf.errors import LaunchError, SourceError
 from llmperf.work import Work
 
 _CUDA_AS_TEXT = "It is CUDA, and the model was trained on OpenCL."
+_LONGEST_NS = 1e18
 _KERNEL_WORDS = re.compile(r"\b(__global__|__kernel|kernel|get_global_id|get_local_id)\b")
 
 
@@ -65,10 +65,10 @@ def _reference(given: Any) -> Reference | None:
         return None
     record = vars(given) if isinstance(given, Measurement) else given
     time_ns: Any = record.get("time_ns") if isinstance(record, Mapping) else None
-    if not (
-        isinstance(time_ns, numbers.Real) and 0 < float(time_ns) < math.inf and "device" in record
-    ):
+    if not (isinstance(time_ns, numbers.Real) and "device" in record):
         raise LaunchError("reference must be a Measurement, or {'device': name, 'time_ns': time}.")
+    if not (time_ns > 0 and time_ns < _LONGEST_NS):
+        raise LaunchError("reference's time_ns must be above zero and under 1e18: check its unit.")
     protocol = PROTOCOL if isinstance(given, Measurement) else record.get("protocol")
     return Reference(str(record["device"]), float(time_ns), protocol)
 

@@ -98,7 +98,6 @@ def figures_of(case: Case) -> dict[str, float]:
         "shuffles": operations.get("shuffle", 0) * a_warp,
         "private_requests": work.private_bytes / 4 * a_warp,
         "constant_requests": work.constant_bytes / 4 * a_warp,
-        "local_words": (work.local_load_bytes + work.local_store_bytes) / 4 * a_warp,
         "conflicts": work.bank_conflicts,
         "asked_bytes": (work.global_sectors - work.global_store_sectors) * _SECTOR_BYTES,
         "stored_bytes": work.global_store_sectors * _SECTOR_BYTES,

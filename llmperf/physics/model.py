@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Loads = Mapping[str, float]
 
+# However little a launch turns out to do, it takes about its fixed cost.
+LEAST_SHARE_OF_FIXED = 0.7
 _BOUNDS = {"memory": "bandwidth", "l1": "cache", "l2": "cache", "local": "local memory"}
 _BOUNDS |= dict.fromkeys(("issue", "fp32", "int", "fp64", "special", "tensor"), "compute")
 # Kernels' worth of belief in each constant's earlier value.

@@ -6,6 +6,7 @@ from typing import Any
 Figures = Mapping[str, Any]
 
 _MODELS = {"sizes": "sizes only", "physical": "physical", "fast": "fast", "whole": "whole path"}
+WITH_CONTROL = {"sizes": "", "physical": "", "fast": "", "blind": "text hidden"} | _MODELS
 _RATIOS = {"bandwidths": "by bandwidths", "estimates": "by two estimates", "whole": "`reference=`"}
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from llmperf.core import Prediction
-from llmperf.errors import LaunchError, LlmperfError, SourceError
+from llmperf.core import PROTOCOL, Prediction
+from llmperf.errors import BaseUnavailable, LaunchError, LlmperfError, SourceError
 from llmperf.gpus import Gpu
-from llmperf.model.answering import Question, prediction
+from llmperf.model.answering import Question, repeated
 from llmperf.model.request import Request
 from llmperf.model.targets import gpu_called
 from llmperf.physics.figures import Case
@@ -21,7 +21,7 @@ from llmperf.refusals import check_launch
 from llmperf.shipped.amounts import imagined_work
 from llmperf.shipped.asking import excerpt_of, facts_of
 from llmperf.shipped.centre import Estimates
-from llmperf.shipped.language import Base, BaseUnavailable
+from llmperf.shipped.language import Base
 from llmperf.shipped.model import GpuModel, damaged
 from llmperf.shipped.sketch import sketch_of
 from llmperf.shipped.spread import Sides
@@ -31,6 +31,7 @@ from llmperf.work import Work
 DEFAULT_GPU, DEFAULT_PROTOCOL = "A100", "profiler"
 # So that each call does not wait for a network that is not there.
 _RETRY_AFTER_S = 600
+_SHORTEST_NS = 500
 
 
 def _protocol(given: Any, usual: str = DEFAULT_PROTOCOL) -> str:
@@ -51,9 +52,11 @@ class _Target(NamedTuple):
         protocol, reference = _protocol(request.protocol), None
         if known := request.reference:
             reference = gpu_called(known.device), _protocol(known.protocol, protocol)
-            if request.protocol is None and reference[0] == gpu:
-                protocol = reference[1]
+            if request.protocol is None and reference == (gpu, PROTOCOL):  # as `measure` gives it
+                protocol = PROTOCOL
         cautions = check_launch(gpu, request.job, request.launch, request.local_bytes, work)
+        if known and known.time_ns < _SHORTEST_NS:
+            cautions.append(f"No launch takes {known.time_ns:g} ns: check the reference's unit.")
         return cls(gpu, protocol, reference, cautions)
 
 
@@ -63,7 +66,7 @@ class _LanguageModel:
     def __init__(self, folder: Path, base: Base) -> None:
         self._folder, self._base, self._lock = folder, base, threading.Lock()
         self._reader: Any = None
-        self._failed_at = -math.inf
+        self._failed_at, self.problem = -math.inf, ""
 
     def read(self, questions: Sequence[Question]) -> Floats | None:
         """None if the base model is not to be had."""
@@ -77,8 +80,8 @@ class _LanguageModel:
 
                 try:
                     self._reader = load_reader(self._folder, self._base)
-                except BaseUnavailable:
-                    self._failed_at = time.monotonic()
+                except BaseUnavailable as error:
+                    self._failed_at, self.problem = time.monotonic(), error.cause
             if self._reader is None:
                 return None
             amounts: Floats = self._reader.read(texts, [own.request.launch for own in questions])
@@ -100,9 +103,9 @@ class OfGpus:
         lack = []
         if self._language and amounts is None:
             lack = [
-                f"The language model {self._model.language.base.name} is not cached and could not "
-                "be downloaded, so only the fast model was asked: connect to huggingface.co once, "
-                "or set model to 'fast'."
+                f"The language model {self._model.language.base.name} could not be loaded or "
+                f"downloaded ({self._language.problem}), so only the fast model was asked: connect "
+                "to huggingface.co once, or set model to 'fast'."
             ]
         targets = [_Target.of(request, work) for request, work, _ in questions]
         cases = dict(_cases(questions, targets, amounts))
@@ -166,8 +169,8 @@ class OfGpus:
             bound = bound if bound == "launch" else "unknown"
         if request.device is None:
             notes.insert(0, f"No device was named, so this is for {gpu.slug}.")
-        if target.reference == (gpu, target.protocol):
-            return prediction(request, 0, 0, 0, gpu.slug, bound, notes)
+        if request.reference and target.reference == (gpu, target.protocol):
+            return repeated(request.reference.time_ns, gpu.slug, bound, notes)
         notes += self._model.fast.evidence.cautions(gpu)
         return Prediction(*times_ns, gpu.slug, bound, tuple(notes))
 

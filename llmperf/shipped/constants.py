@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace as Columns
 
 import numpy as np
@@ -15,10 +15,12 @@ from llmperf.shipped.table import Table
 @dataclass(frozen=True)
 class Constants:
     changes: Mapping[str, Mapping[str, float]]  # logs of factors, by circle and constant
+    nominal: Mapping[str, float] = field(default_factory=NOMINAL.copy)  # as it was at the fit
 
     def of(self, circles: Sequence[str]) -> list[float]:
         own = [self.changes.get(circle, {}) for circle in circles]
-        return [v * math.exp(sum(c.get(name, 0) for c in own)) for name, v in NOMINAL.items()]
+        starts = {name: self.nominal.get(name, value) for name, value in NOMINAL.items()}
+        return [v * math.exp(sum(c.get(name, 0) for c in own)) for name, v in starts.items()]
 
     def columns(self, table: Table) -> Columns:
         values = np.array(list(map(self.of, table.circles))).T[:, table.gpu_index]

@@ -25,8 +25,9 @@ class FastGpuModel:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "FastGpuModel":
         gpus = {slug: Seen(**own) for slug, own in record["evidence"]["gpus"].items()}
+        constants = Constants(record["constants"], record.get("nominal", {}))
         return cls(
-            Centre(Constants(record["constants"]), Trees.from_json(record["trees"])),
+            Centre(constants, Trees.from_json(record["trees"])),
             Spread(**record["spread"]),
             Evidence(**record["evidence"] | {"gpus": gpus}),
         )
@@ -34,6 +35,7 @@ class FastGpuModel:
     def to_json(self) -> dict[str, Any]:
         return {
             "constants": self.centre.constants.changes,
+            "nominal": self.centre.constants.nominal,
             "trees": self.centre.trees.to_json(),
             "spread": asdict(self.spread),
             "evidence": asdict(self.evidence),

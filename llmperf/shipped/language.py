@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from llmperf.core import Launch
-from llmperf.errors import ModelError
 from llmperf.physics.figures import Case
 from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import imagined_work
@@ -26,10 +25,6 @@ class Base:
     revision: str | None
     layers: int | None
     max_source_tokens: int
-
-
-class BaseUnavailable(ModelError):
-    """The base model is neither in the cache nor to be had."""
 
 
 def imagined_cases(cases: Sequence[Case], amounts: Floats) -> list[Case]:

@@ -20,6 +20,8 @@ from llmperf.shipped.table import Table
 from llmperf.shipped.transfer import Pairs, Transfer
 
 FORMAT, VERSION = "llmperf-gpus-model", 1
+# Of the fixed cost, however short the known time is.
+_LEAST_CARRIED = 0.5
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,11 @@ class GpuModel:
         tables = Table.of(references), Table.of(cases)
         there, here = map(self.fast.centre.estimate, tables)
         log_ns, sides = self.transfer.carried(Pairs(np.log(known_ns), there, here, *tables))
+        carried = here._replace(log_ns=np.maximum(log_ns, np.log(_LEAST_CARRIED * here.fixed_ns)))
+        sides = sides.floored(carried)
         for own, estimates in ((references, there), (cases, here)):
             sides = sides.widened(self.fast.device_widths(own, estimates))
-        return here._replace(log_ns=log_ns), sides
+        return carried, sides
 
 
 def damaged(folder: Path, cause: Exception) -> ModelError:

@@ -22,7 +22,7 @@ from llmperf.model.base import load_base
 from llmperf.model.network import shorten
 from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import AMOUNTS, LAUNCH_NUMBERS, launch_numbers
-from llmperf.shipped.language import Base, BaseUnavailable
+from llmperf.shipped.language import Base
 
 _HEAD = "head.safetensors"
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
@@ -75,6 +75,12 @@ class Reader(nn.Module):
         amounts: Floats = self.head(states, launches).cpu().double().numpy()
         return amounts
 
+    @torch.no_grad()
+    def read_blind(self, _: Sequence[str], launches: Sequence[Launch]) -> Floats:
+        """As a control: the amounts of a usual text at these launches."""
+        amounts: Floats = self.head(self.head.centre * 0, launches).cpu().double().numpy()
+        return amounts
+
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as staging:
             self.lm.save_pretrained(staging, save_embedding_layers=False)
@@ -89,10 +95,7 @@ def load_reader(folder: Path, base: Base) -> Reader:
     for name in (*_ADAPTER, _HEAD):
         if not (folder / name).is_file():
             raise ModelError(f"{folder} lacks {name}: reinstall llmperf, or copy the whole folder.")
-    try:
-        tokenizer, plain = load_base(base.name, base.layers, torch.float32, base.revision)
-    except ModelError as cause:
-        raise BaseUnavailable(str(cause)) from None
+    tokenizer, plain = load_base(base.name, base.layers, torch.float32, base.revision)
     try:
         lm = peft.PeftModel.from_pretrained(plain, str(folder), torch_device="cpu")
         reader = Reader(tokenizer, lm, base)

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llmperf.physics.model import Floats
+from llmperf.physics.model import LEAST_SHARE_OF_FIXED, Floats
 from llmperf.shipped.centre import Estimates
 from llmperf.shipped.table import Table
 
-# However little a launch turns out to do, it takes about its fixed cost.
-_LEAST_SHARE_OF_FIXED = 0.7
 _LEAST_WIDTH = 0.1
 # Of real programs' launches. A guess that gives far less is more often too small than too large.
 _USUAL_NS = 1e5
@@ -24,7 +22,7 @@ class Sides(NamedTuple):
     above: Floats
 
     def floored(self, estimates: Estimates) -> "Sides":
-        room = estimates.log_ns - np.log(_LEAST_SHARE_OF_FIXED * estimates.fixed_ns)
+        room = estimates.log_ns - np.log(LEAST_SHARE_OF_FIXED * estimates.fixed_ns)
         return Sides(np.minimum(self.below, room.clip(_LEAST_WIDTH, None)), self.above)
 
     def widened(self, width: Floats) -> "Sides":

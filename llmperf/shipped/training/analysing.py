@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from llmperf import cache
 from llmperf.analysis.analyzer import Job
 from llmperf.analysis.batch import works_of
+from llmperf.analysis.compiler import CompileError
 from llmperf.analysis.subject import prepare
 from llmperf.core import Launch, Sizes
 from llmperf.errors import LlmperfError
@@ -39,11 +40,12 @@ class Analysed(NamedTuple):
     text: str = ""  # as the language model reads a kernel that compiles
     facts: tuple[bool, int] = (False, 0)
     refused_by: tuple[str, ...] = ()  # slugs
+    is_rejected: bool = False  # `predict` raises, and does not turn to the text
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Analysed":
         if not (own := record.get("work")):
-            return cls(problem=record["problem"])
+            return cls(problem=record["problem"], is_rejected=record["is_rejected"])
         own = own | {name: tuple(own[name]) for name in _SEQUENCES}
         work = Work(**own | {"lines": (Line(file="", number=0),) * own["lines"]})
         return cls(work, "", record["text"], tuple(record["facts"]), tuple(record["refused_by"]))
@@ -57,9 +59,13 @@ def _refuses(gpu: Gpu, job: Job, work: Work) -> bool:
     return False
 
 
+def _failure(error: Any) -> dict[str, Any]:
+    return {"problem": str(error), "is_rejected": not isinstance(error, CompileError)}
+
+
 def _record(job: Job, work: Work | LlmperfError, gpus: Sequence[Gpu]) -> dict[str, Any]:
     if not isinstance(work, Work):
-        return {"problem": str(work)}
+        return _failure(work)
     return {
         "work": vars(work) | {"lines": len(work.lines)},
         "text": excerpt_of(job),
@@ -68,19 +74,19 @@ def _record(job: Job, work: Work | LlmperfError, gpus: Sequence[Gpu]) -> dict[st
     }
 
 
-def _jobs(launches: Sequence[Asked]) -> list[Job | str]:
+def _jobs(launches: Sequence[Asked]) -> list[Job | LlmperfError]:
     """Of one kernel."""
     source, kernel, defines, language, *_ = launches[0]
     try:
         subject = prepare(source, kernel, defines, (), language)
     except LlmperfError as error:
-        return [str(error)] * len(launches)
+        return [error] * len(launches)
 
-    def job(own: Asked) -> Job | str:
+    def job(own: Asked) -> Job | LlmperfError:
         try:
             return Job.of(subject, Launch.of(own.gsize, own.lsize), own.args, own.local_bytes)
         except LlmperfError as error:
-            return str(error)
+            return error
 
     return list(map(job, launches))
 
@@ -99,7 +105,7 @@ def _records(missing: dict[str, Asked], gpus: Sequence[Gpu]) -> Iterator[dict[st
         jobs = {key: job for key, job in found.items() if isinstance(job, Job)}
         works = zip(jobs.items(), works_of(list(jobs.values())), strict=True)
         records = {key: _record(job, work, gpus) for (key, job), work in works}
-        yield {key: records.get(key) or {"problem": job} for key, job in found.items()}
+        yield {key: records.get(key) or _failure(job) for key, job in found.items()}
 
 
 def analysed(

@@ -8,7 +8,7 @@ import numpy as np
 from llmperf.physics.model import Floats
 from llmperf.shipped.model import GpuModel
 from llmperf.shipped.spread import Sides
-from llmperf.shipped.table import Flags, Ints
+from llmperf.shipped.table import Flags, Ints, Table
 from llmperf.shipped.training.baselines import by_sizes, sizes_of
 from llmperf.shipped.training.rows import Row
 from llmperf.shipped.training.sample import Sample
@@ -23,6 +23,7 @@ _WAYS: dict[str, Callable[[Row], bool]] = {
     "without arguments": lambda row: row.is_bare and not row.is_text,
     "as text": lambda row: row.is_text,
 }
+_RIVALS = {False: ("fast",), True: ("sizes", "blind")}
 
 
 def _kinds(sample: Sample) -> Ints:
@@ -30,6 +31,10 @@ def _kinds(sample: Sample) -> Ints:
     works = {id(row.timed): row.found.work for row in sample.rows if not row.is_bare}
     found = (works[id(row.timed)] for row in sample.rows)
     return np.array([max(2 * own.data_loops, own.data_branches) if own else 0 for own in found])
+
+
+def _baseline(sample: Sample, log_ns: Floats) -> Outcomes:
+    return Outcomes(sample.log_ns - log_ns, *Outcomes.failed(len(log_ns))[1:])
 
 
 def _outcomes(sample: Sample, log_ns: Floats, sides: Sides | None, answered: Flags) -> Outcomes:
@@ -71,11 +76,11 @@ def _models(model: GpuModel, held: Sample) -> dict[str, Outcomes]:
 def _compared(held: Sample, models: dict[str, Outcomes]) -> Figures:
     def intervals(first: str, chosen: Flags) -> Figures:
         errors = (models[name].errors[chosen] for name in (first, "whole"))
-        return {"against": first, **resampled(next(errors), next(errors), held.families[chosen])}
+        return resampled(next(errors), next(errors), held.families[chosen])
 
     return {
         way: {
-            name: intervals("sizes" if way == "as text" else "fast", own)
+            name: {first: intervals(first, own) for first in _RIVALS[way == "as text"]}
             for name, own in _slices(held, held.where(test))
             if name in ("all", "depends on data")
         }
@@ -107,14 +112,21 @@ def _referenced(model: GpuModel, held: Sample) -> Figures:
 
 
 def held_out(
-    sample: Sample, is_held: Flags, model: GpuModel, fit: Callable[[Sample], GpuModel]
+    sample: Sample,
+    blind: Sample,
+    is_held: Flags,
+    model: GpuModel,
+    fit: Callable[[Sample], GpuModel],
 ) -> Figures:
-    """`model` was fitted on the rows that are not held. `fit` does so again without each GPU."""
+    """`model` was fitted on the rows that are not held; `fit` does so again for each further figure.
+
+    `blind` is the same rows, read by a language model that is not shown their texts.
+    """
     held, sizes = sample.take(is_held), sizes_of(sample)
 
     def baseline(trained: Flags) -> Outcomes:
         log_ns = by_sizes(sample, sizes, trained & sample.is_wide)[is_held]
-        return _outcomes(held, log_ns, None, held.is_wide)
+        return _baseline(held, log_ns)
 
     models = {"sizes": baseline(~is_held)} | _models(model, held)
     unseen = {name: Outcomes.failed(len(held.rows)) for name in models}
@@ -123,6 +135,7 @@ def held_out(
         found = {"sizes": baseline(trained)} | _models(fit(sample.take(trained)), held)
         for name, own in found.items():
             unseen[name].put(chosen, own.take(chosen))
+    models["blind"] = _models(fit(blind.take(~is_held)), blind.take(is_held))["whole"]
     return {
         "ablation": _by_way(held, lambda chosen: _scored(held, models, chosen)),
         "bootstrap": _compared(held, models),
@@ -143,16 +156,20 @@ def narrow_families(sample: Sample) -> list[int]:
 
 
 def narrow_sets(sample: Sample, on_fit: Callable[[], None]) -> Figures:
-    """With one family left out of every set at a time."""
+    """With one family left out of every set at a time. "undeclared" is without `bypasses_l1`."""
     sizes, is_narrow = sizes_of(sample), ~sample.is_wide
-    logs = {name: np.zeros(len(sizes)) for name in ("sizes", "physical", "fast")}
+    logs = {name: np.zeros(len(sizes)) for name in ("sizes", "physical", "fast", "undeclared")}
+    usual = Table.of([case._replace(bypasses_l1=False) for case in sample.cases])
     for others in (sample.families != family for family in narrow_families(sample)):
         chosen = ~others & is_narrow
-        found = fit_centre(sample, others).estimate(sample.table.take(chosen))
+        centre = fit_centre(sample, others)
+        found = centre.estimate(sample.table.take(chosen))
+        logs["undeclared"][chosen] = centre.estimate(usual.take(chosen)).log_ns
         logs["physical"][chosen], logs["fast"][chosen] = found.physical_log_ns, found.log_ns
         logs["sizes"][chosen] = by_sizes(sample, sizes, others)[chosen]
         on_fit()
     models = {name: _outcomes(sample, own, None, sample.is_counted) for name, own in logs.items()}
+    models["sizes"] = _baseline(sample, logs["sizes"])
     sets = np.array([row.timed.set for row in sample.rows])
     return {
         str(name): {

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from llmperf.cli.console import Progress
 from llmperf.config import Config
+from llmperf.core import Launch
 from llmperf.data.split import split_families, stated_splits
 from llmperf.data.store import device_of
 from llmperf.data.timings import Timed, read_timings
-from llmperf.errors import DataError, DeviceError
+from llmperf.errors import DataError, DeviceError, LaunchError
 from llmperf.gpus import Gpu, find_gpu, match_gpu
 from llmperf.physics.figures import Case
+from llmperf.refusals import check_launch
 from llmperf.shipped.training.analysing import Analysed, Asked, analysed
 
 # Of one kernel on one GPU, no more rows than this are needed for a fit.
@@ -53,7 +55,15 @@ class Row:
 
     @property
     def is_refused(self) -> bool:
-        return self.gpu.slug in self.found.refused_by
+        if self.found.work or self.found.is_rejected:
+            return self.found.is_rejected or self.gpu.slug in self.found.refused_by
+        try:
+            check_launch(
+                self.gpu, None, Launch(self.timed.gsize, self.timed.lsize), self.local_bytes
+            )
+        except LaunchError:
+            return True
+        return False
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from llmperf import cache
 from llmperf.cli.console import Progress, note
 from llmperf.config import Config
 from llmperf.core import counted
@@ -29,12 +30,19 @@ if TYPE_CHECKING:
 FIGURES, _FORMAT = "figures.json", "llmperf-gpus-figures"
 # In the model's folder: the same model, fitted without the families that were scored.
 HELD_OUT = "held_out"
+_PACKAGE = Path(__file__).parents[2]
 _CHECKPOINT = "checkpoint.safetensors"
 _SECTIONS = ("seed", "split", "data", "model", "train", "gpus")
 
 
 def _digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:16]
+
+
+def _code() -> list[str]:
+    """Whatever the result depends on."""
+    files = (path for part in ("physics", "shipped") for path in (_PACKAGE / part).rglob("*.py"))
+    return [cache.key_of(), *(path.read_text(encoding="utf-8") for path in sorted(files))]
 
 
 def read_figures(folder: Path) -> dict[str, Any]:
@@ -52,7 +60,7 @@ def _is_done(config: Config, out: Path, run_id: str) -> bool:
         return False
     if GpuModel.read(out).run_id != run_id:
         raise ModelError(
-            f"{out} holds a run with other settings or data: choose a new folder for out, or add "
+            f"{out} holds a run with other settings, data or code: choose a new folder for out, or add "
             "overwrite=true to replace it."
         )
     return True
@@ -76,17 +84,18 @@ def _taught(config: Config, rows: Sequence[Row], out: Path) -> tuple["Reader", B
 
 
 def _fitted(
-    config: Config, sample: Sample, base: Base, run_id: str
+    config: Config, rows: Sequence[Row], reader: "Reader", base: Base, run_id: str
 ) -> tuple[GpuModel, GpuModel, dict[str, Any]]:
     """The model of all rows, that of the rows that are not scored, and the figures."""
     from llmperf.shipped.training import figures
     from llmperf.shipped.training.stages import Fit, fit_model
 
+    sample, blind = (Sample.of(rows, read) for read in (reader.read, reader.read_blind))
     is_held = sample.where(lambda row: row.part == config.split)
     if not is_held.any():
         raise DataError(f"The data set has no {config.split} family: set split to another part.")
     trained, gpus = sample.take(~is_held), len(sample.wide_gpus)
-    fits = 2 + gpus * (gpus > 1) + len(figures.narrow_families(trained))
+    fits = 3 + gpus * (gpus > 1) + len(figures.narrow_families(trained))
     with Progress("Fitting", fits, "models") as progress:
 
         def fit(own: Sample) -> Fit:
@@ -96,7 +105,7 @@ def _fitted(
 
         held_out, final = fit(trained).model, fit(sample)
         record = {"split": config.split}
-        record |= figures.held_out(sample, is_held, held_out, lambda own: fit(own).model)
+        record |= figures.held_out(sample, blind, is_held, held_out, lambda own: fit(own).model)
         found = {"out of fold": figures.out_of_fold(sample.take(sample.is_wide), final.whole)}
         found["narrow sets"] = figures.narrow_sets(trained, progress.update)
     return final.model, held_out, record | found
@@ -117,12 +126,13 @@ def train_on_gpus(config: Config, out: Path) -> dict[str, Any]:
         if problems := [row.found.problem for row in rows if not (row.case or row.is_bare)]:
             missed = counted(len(problems), "row")
             note(f"warning: {missed} could not be analysed. The first reason: {problems[0]}")
-        run_id = _digest(settings, [(r.timed.family, r.part, r.timed.time_ns) for r in rows])
+        times = [(row.timed.family, row.part, row.timed.time_ns) for row in rows]
+        run_id = _digest(settings, times, _code())
         if _is_done(config, out, run_id):
             note(f"{out} already holds this very run.")
             return read_figures(out)
         reader, base = _taught(config, rows, out)
-        final, held_out, found = _fitted(config, Sample.of(rows, reader.read), base, run_id)
+        final, held_out, found = _fitted(config, rows, reader, base, run_id)
         # A model's own file goes first and comes last, so that a mix of two never opens.
         for folder in (out, out / HELD_OUT):
             (folder / FILE).unlink(missing_ok=True)
