@@ -62,7 +62,7 @@ def prediction(
         return repeated(request.reference.time_ns, device, bound, notes)
     if request.job:
         guesses = len(request.job.call.guessed_limits)
-        half_width = math.hypot(half_width, *[_GUESS_HALF_WIDTH] * guesses)
+        half_width = math.hypot(half_width, *[GUESS_HALF_WIDTH] * guesses)
     time_ns, factor = math.exp(log_ns), math.exp(half_width)
     low_ns = max(time_ns / factor, LEAST_SHARE_OF_FIXED * math.exp(log_fixed_ns))
     return Prediction(time_ns, low_ns, time_ns * factor, device, bound, tuple(notes))

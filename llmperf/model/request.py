@@ -67,7 +67,7 @@ def _reference(given: Any) -> Reference | None:
     time_ns: Any = record.get("time_ns") if isinstance(record, Mapping) else None
     if not (isinstance(time_ns, numbers.Real) and "device" in record):
         raise LaunchError("reference must be a Measurement, or {'device': name, 'time_ns': time}.")
-    if not (time_ns > 0 and time_ns < _LONGEST_NS):
+    if time_ns <= 0 or not time_ns < _LONGEST_NS:
         raise LaunchError("reference's time_ns must be above zero and under 1e18: check its unit.")
     protocol = PROTOCOL if isinstance(given, Measurement) else record.get("protocol")
     return Reference(str(record["device"]), float(time_ns), protocol)

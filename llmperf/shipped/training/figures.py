@@ -118,7 +118,7 @@ def held_out(
     model: GpuModel,
     fit: Callable[[Sample], GpuModel],
 ) -> Figures:
-    """`model` was fitted on the rows that are not held; `fit` does so again for each further figure.
+    """`model` was fitted on the rows that are not held; `fit` does so for the other figures.
 
     `blind` is the same rows, read by a language model that is not shown their texts.
     """

@@ -60,8 +60,8 @@ def _is_done(config: Config, out: Path, run_id: str) -> bool:
         return False
     if GpuModel.read(out).run_id != run_id:
         raise ModelError(
-            f"{out} holds a run with other settings, data or code: choose a new folder for out, or add "
-            "overwrite=true to replace it."
+            f"{out} holds a run with other settings, data or code: choose a new folder for out, "
+            "or add overwrite=true to replace it."
         )
     return True
 
