@@ -42,6 +42,8 @@ def check_launch(
     notes += _check_memory(gpu, job, work)
     if work:
         _check_precision(gpu, job, work)
+        if job.subject.language == "cuda" and _is_certain(job, work):
+            gpu.as_device(gpu.slug).check(given, work.local_bytes)
         if work.local_bytes > gpu.max_local_bytes_per_group:
             notes.append(
                 f"{gpu.slug} would refuse the {work.local_bytes} bytes of local memory that were "
@@ -106,13 +108,18 @@ def _check_nvidia_opencl(gpu: Gpu, job: Job, local_bytes: int) -> None:
             )
 
 
+def _is_certain(job: Job, work: Work) -> bool:
+    """Whether the memory that it touches follows from what was given."""
+    parameters = job.subject.kernel.parameters
+    is_guessed = any(not parameters[position].is_pointer for position in job.assumed)
+    return not (is_guessed or work.data_made_up or work.data_addresses)
+
+
 def _check_memory(gpu: Gpu, job: Job, work: Work | None) -> list[str]:
     certain = likely = sum(_given_bytes(job, "global", "constant"))
     if work:
         likely = max(likely, work.footprint_bytes)
-        parameters = job.subject.kernel.parameters
-        is_guessed = any(not parameters[position].is_pointer for position in job.assumed)
-        if not (is_guessed or work.data_made_up or work.data_addresses):
+        if _is_certain(job, work):
             certain = max(certain, math.floor(work.footprint_bytes / _FOOTPRINT_DOUBT))
     sizes = f"{likely / 2**30:.1f} GiB of memory and {gpu.slug} has {gpu.memory_bytes / 2**30:g}"
     if certain > gpu.memory_bytes and "memory_bytes" not in gpu.estimated:

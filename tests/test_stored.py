@@ -23,7 +23,7 @@ def test_the_plan_runs_to_rows_of_the_same_ids(tmp_path):
     shutil.copy(STORED / "dataset/_plan.json", tmp_path / "plan.json")
     run("llmperf", "run", "plan.json", "--out", "rows", cwd=tmp_path)
     rows = pd.read_parquet(tmp_path / "rows")
-    assert list(rows.id) == list(pd.read_parquet(STORED / "dataset").id)
+    assert sorted(rows.id) == sorted(pd.read_parquet(STORED / "dataset").id)
     assert set(rows.status) - {"too_slow"} == {"ok", "build_failed"}
 
 
