@@ -61,7 +61,7 @@ def test_what_the_gpu_would_refuse_is_refused(launch, message):
         (("M1", SAXPY, 32, 32, {"x": GIB}), "may not fit"),
         # Sizes that were assumed.
         (("A100", CUDA, (1, 1 << 26), None), ""),
-        (("T4", CUDA, 1024, 1024), "that were assumed"),
+        (("T4", CUDA.replace("*x)", "*x, int n)"), 1024, 1024), "that were assumed"),
         (("T4", LOCAL, 256, 256), "that were assumed"),
         (("GTX 750", SAXPY, 1 << 30, 256), "may not fit"),
     ],
