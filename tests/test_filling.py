@@ -92,7 +92,8 @@ def test_what_does_not_add_up_gets_a_warning(source, change, warning):
 
 def test_a_guessed_limit_widens_the_interval():
     guessed, given = (predict(GEMM, (1024, 1024), args=a, model="fast") for a in ({}, {"K": 1024}))
-    assert guessed.time_ns == given.time_ns and guessed.high_ns > 4 * given.high_ns
+    assert guessed.time_ns == given.time_ns
+    assert guessed.high_ns / guessed.low_ns > 4 * given.high_ns / given.low_ns
 
 
 def test_assumed_shared_memory_must_fit_the_device():
