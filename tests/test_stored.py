@@ -4,7 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from conftest import ROOT, run
+from conftest import ROOT, SAXPY, run
 
 import llmperf
 from llmperf.data.inventory import timed_devices
@@ -65,4 +65,12 @@ def test_a_model_of_two_stages_predicts_what_it_did_when_saved(
     model = STORED.parent / f"v{version}/model"
     found = llmperf.predict(source, gsize, lsize, kernel=kernel, model=model)
     # Its counts are taken afresh, and a release may count better.
+    assert found.time_ns == pytest.approx(time_ns, rel=0.1)
+
+
+@pytest.mark.parametrize(("buffer", "time_ns"), [("x", 2_040_541), ("undeclared", 7_322_525)])
+def test_a_model_of_many_gpus_predicts_what_it_did_when_saved(buffer, time_ns):
+    """It was trained on simulated times."""
+    source = SAXPY.replace("x[i]", f"{buffer}[i]")
+    found = llmperf.predict(source, 1 << 24, 256, device="T4", model=STORED / "gpus_model")
     assert found.time_ns == pytest.approx(time_ns, rel=0.1)
