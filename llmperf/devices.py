@@ -67,7 +67,7 @@ class Device:
         if local_bytes > self.local_mem_bytes:
             raise LaunchError(
                 f"The launch needs {local_bytes} bytes of local memory and {self.slug} has "
-                f"{self.local_mem_bytes}: use smaller __local buffers or a smaller lsize."
+                f"{self.local_mem_bytes}: use smaller __local buffers, local_bytes or lsize."
             )
         if largest_buffer_bytes > self.max_buffer_bytes:
             raise LaunchError(

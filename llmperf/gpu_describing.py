@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -80,7 +81,7 @@ def described(description: Description) -> Gpu:
         slug=SLUG_PREFIX + ("-".join(name_words(description.name))[:60].strip("-") or "gpu"),
         name=description.name[:100],
         aliases=(),
-        vendor=_known(description.vendor, "vendor") or model.vendor,
+        vendor=_vendor(description.vendor) or model.vendor,
         architecture=_known(description.architecture, "architecture") or model.architecture,
         fp32_gflops=fp32_gflops,
         checked=(),
@@ -114,6 +115,13 @@ def _with_fp32_rate(
     return figures
 
 
+def _vendor(text: str) -> str:
+    """Drivers and `lspci` give a company's legal name."""
+    plain = unicodedata.normalize("NFKC", text)
+    plain = re.sub(r"(?i)advanced micro devices.*", "AMD", plain)
+    return _known(re.sub(r"(?i)(\((r|tm)\)|[ ,]+(corporation|corp|inc)\b).*", "", plain), "vendor")
+
+
 def _known(name: str, field: str) -> str:
     """As the table spells it. A new name is kept, unless it looks like a slip."""
     spellings = {"".join(name_words(getattr(g, field))): getattr(g, field) for g in all_gpus()}
@@ -132,7 +140,7 @@ def _known(name: str, field: str) -> str:
 
 def _relatives(description: Description) -> Sequence[Gpu]:
     """The table's GPUs that share as much as they can of its vendor and architecture."""
-    vendor = _known(description.vendor, "vendor")
+    vendor = _vendor(description.vendor)
     architecture = _known(description.architecture, "architecture")
     capability, capabilities = description.compute_capability, compute_capabilities()
     gpus: Sequence[Gpu] = all_gpus()

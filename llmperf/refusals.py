@@ -42,6 +42,7 @@ def check_launch(
     notes += _check_memory(gpu, job, work)
     if work:
         _check_precision(gpu, job, work)
+        notes += _unit_cautions(gpu, work)
         if job.subject.language == "cuda" and _is_certain(job, work):
             gpu.as_device(gpu.slug).check(given, work.local_bytes)
         if work.local_bytes > gpu.max_local_bytes_per_group:
@@ -140,3 +141,14 @@ def _check_precision(gpu: Gpu, job: Job, work: Work) -> None:
         raise LaunchError(
             f"The kernel computes in double precision, which {gpu.slug} lacks: use float."
         )
+
+
+def _unit_cautions(gpu: Gpu, work: Work) -> list[str]:
+    notes = []
+    if work.tensor_flops and not gpu.fp16_tensor_gflops:
+        notes.append(f"{gpu.slug} has no tensor cores, so this kernel will not build for it.")
+    if work.fp64_flops and "fp64_gflops" in gpu.estimated:
+        notes.append(
+            f"The FP64 rate of {gpu.slug} is an estimate: give fp64_gflops in a YAML file."
+        )
+    return notes

@@ -191,3 +191,14 @@ def test_a_stored_calibration_predicts_what_it_did_when_saved(kind, time_ns):
     found = llmperf.predict(**UNSEEN, model=STORED / f"calibration_{kind}")
     # Its counts are taken afresh, and a release may count better.
     assert found.time_ns == pytest.approx(time_ns, rel=0.1)
+
+
+def test_mistyped_rows_are_named_and_another_devices_folder_is_kept(tmp_path, slow_a10, capsys):
+    (tmp_path / "k.cl").write_text(SAXPY)
+    table = tmp_path / "times.csv"
+    for row, warning in (("16777216,,0.4s", "time's unit"), ("65536,n=16777216,9us", "not blocks")):
+        table.write_text(f"file,gsize,args,time\nk.cl,{row}\n")
+        calibrate_on_rows(table, "T4", None, tmp_path / "model", False)
+        assert warning in capsys.readouterr().err
+    with pytest.raises(ConfigError, match="calibration of a10"):
+        calibrate_on_rows(table, "T4", None, slow_a10, False)

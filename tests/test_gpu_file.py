@@ -113,3 +113,17 @@ def test_a_reference_is_a_device_and_a_time_with_its_unit(tmp_path):
     done = run(*asked, "--json", "--reference", "Tesla T4=1.2ms", cwd=tmp_path)
     assert json.loads(done.stdout)["time_ns"] == pytest.approx(1.2e6)
     assert "A100=1.2ms" in refusal(*asked, "--reference", "T4=1.2", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("written", "vendor"),
+    [
+        ("NVIDIA Corporation", "NVIDIA"),
+        ("Advanced Micro Devices, Inc.", "AMD"),
+        ("Intel(R) Corporation", "Intel"),
+    ],
+)
+def test_a_vendor_may_be_named_as_its_driver_does(tmp_path, written, vendor):
+    figures = "compute_units: 56\nclock_mhz: 1440\nbandwidth_gbs: 933\nmemory_gb: 24\n"
+    (tmp_path / "mine.yaml").write_text(f"vendor: {written}\n{figures}")
+    assert find_gpu(tmp_path / "mine.yaml").vendor == vendor

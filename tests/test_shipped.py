@@ -107,6 +107,15 @@ def test_a_reference_carries_its_surprise_over():
     assert slip.time_ns > 500 and "reference's unit" in slip.warnings[-1]
 
 
+def test_a_histogram_of_one_bin_waits_for_its_atomics():
+    source = "kernel void k(global int *a, global int *h) { atomic_inc(h + a[get_global_id(0)]); }"
+    one, many = (
+        predict(source, 1 << 20, 256, args={"a": np.arange(1 << 20, dtype="i4") % bins})
+        for bins in (1, 4096)
+    )
+    assert one.bound == "atomics" and one.time_ns > 5 * many.time_ns
+
+
 def test_the_language_model_moves_only_what_was_guessed():
     assert product().time_ns == pytest.approx(product(model="fast").time_ns)
     long = PRODUCT.replace("k < depth", "k < depth && a[k] < sum + 1e9f")

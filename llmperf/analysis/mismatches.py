@@ -9,7 +9,7 @@ from llmperf.arguments import Argument, Buffer
 
 # Rounding up and padding stay well below this factor; a count of blocks is off by far more.
 _FAR = 8
-_HINT = "gsize counts work-items (grid x block), not blocks."
+BLOCKS_HINT = "gsize counts work-items (grid x block), not blocks."
 
 
 def _unreached(kernel: Kernel, given: Sequence[Argument | None], call: Call) -> Iterator[str]:
@@ -40,4 +40,4 @@ def mismatches(kernel: Kernel, given: Sequence[Argument | None], call: Call) -> 
     for name, needed_bytes in call.short_buffers:
         yield f"'{name}' may be too small: the launch seems to need {needed_bytes} bytes."
     if unreached := next(_unreached(kernel, given, call), None):
-        yield f"{unreached}: {_HINT}"
+        yield f"{unreached}: {BLOCKS_HINT}"

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from llmperf.analysis.mismatches import BLOCKS_HINT
 from llmperf.calibration.base import Base
 from llmperf.calibration.correction import NONE, Correction, Rows, fit_correction
 from llmperf.calibration.samples import Sample
 from llmperf.calibration.stored import Calibration
+from llmperf.core import format_sizes, format_time
 from llmperf.data.split import merge_families
 from llmperf.devices import Device
 from llmperf.marks import is_generated
@@ -26,6 +28,8 @@ _USUAL_WIDTH, _DOUBTS = math.log(2), (0.5, 4.0)
 # Families' worth of belief in the base's own intervals.
 _BELIEF = 6
 _COVERAGE, _WIDENINGS = 0.8, (0.2, 10.0)
+# No device differs from its base by this factor, and a wrong unit does.
+_IMPLAUSIBLE = 50
 
 
 def scores(log_errors: Floats) -> dict[str, float]:
@@ -84,6 +88,22 @@ class _Fitting:
         needed = np.quantile(reaches, _COVERAGE, weights=self._weights, method="inverted_cdf")
         shrunk = (self.families * float(needed) + _BELIEF) / (self.families + _BELIEF)
         return min(max(shrunk, _WIDENINGS[0]), _WIDENINGS[1])
+
+
+def suspicions(base: Base, samples: Sequence[Sample]) -> list[str]:
+    """About rows that look mistyped, once for each kernel."""
+    found = {}
+    for sample, own in zip(samples, base.estimates(samples), strict=True):
+        expected_ns = math.exp(own.log_fixed_ns) + math.exp(own.log_work_ns)
+        row = f"{sample.work.kernel} in {sample.family} at gsize {format_sizes(sample.work.gsize)}"
+        if hints := [text for text in sample.work.warnings if BLOCKS_HINT in text]:
+            found[sample.code] = f"{row}: {hints[0]}"
+        elif not 1 / _IMPLAUSIBLE < sample.time_ns / expected_ns < _IMPLAUSIBLE:
+            found[sample.code] = (
+                f"{row} took {format_time(sample.time_ns)}, where about {format_time(expected_ns)} "
+                "was expected: check the time's unit, gsize and args."
+            )
+    return list(found.values())
 
 
 def calibrate(device: Device, protocol: str, base: Base, samples: Sequence[Sample]) -> Calibration:

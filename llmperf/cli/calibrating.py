@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from llmperf import shipped
 from llmperf.calibration import ROWS
 from llmperf.calibration.brought import base_for, read_brought
-from llmperf.calibration.fitting import calibrate
+from llmperf.calibration.fitting import calibrate, suspicions
 from llmperf.calibration.samples import samples_of
 from llmperf.calibration.stored import Calibration
 from llmperf.cli.console import Progress, emit, note
 from llmperf.core import PROTOCOL, counted
-from llmperf.errors import ConfigError, DataError
+from llmperf.errors import ConfigError, DataError, ModelError
 from llmperf.files import locked
 from llmperf.model import card
 
@@ -49,6 +49,12 @@ def _check_out(out: Path) -> None:
         raise ConfigError(f"{out} holds a model that finetune wrote: choose another folder.")
 
 
+def _check_same_device(out: Path, slug: str) -> None:
+    with suppress(ModelError):  # none is there, or a damaged one
+        if (held := Calibration.read(out).device.slug) != slug:
+            raise ConfigError(f"{out} holds a calibration of {held}: choose another folder.")
+
+
 def _finish(calibration: Calibration, out: Path, as_json: bool) -> None:
     calibration.write(out)
     record = {"calibration": str(out), "device": calibration.device.slug}
@@ -61,6 +67,7 @@ def calibrate_on_rows(
 ) -> None:
     _check_out(out)
     device, hardware, protocol, timings, notes = read_brought(rows, query, protocol)
+    _check_same_device(out, device.slug)
     for text in notes:
         note(text)
     with locked(out):
@@ -74,7 +81,10 @@ def calibrate_on_rows(
             note(f"warning: left out {counted(len(problems), 'row')} in all.")
         if guessed := sum(bool(sample.guessed) for sample in samples):
             note(f"warning: the work of {counted(guessed, 'row')} had to be guessed: give args.")
-        _finish(calibrate(device, protocol, base_for(hardware, protocol), samples), out, as_json)
+        base = base_for(hardware, protocol)
+        for text in suspicions(base, samples)[:_PROBLEMS_SHOWN]:
+            note(f"warning: {text}")
+        _finish(calibrate(device, protocol, base, samples), out, as_json)
 
 
 def calibrate_on_device(

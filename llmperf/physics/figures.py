@@ -86,6 +86,8 @@ def figures_of(case: Case) -> dict[str, float]:
     a_warp = 1 / 32 / max(1 - work.divergence, 1 / 32)
     # The compiler makes one atomic of a warp's, if they are of integers at one address.
     is_merged = work.atomic_conflict_ways > 16
+    # It cannot for a histogram, whose data gives the address, but can for a slot to store at.
+    is_merged &= not work.data_addresses or work.global_store_bytes > 0
     is_merged &= "float_atomic" not in operations
     own = {
         **{name: getattr(work, name) for name in _AS_THEY_ARE},

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from llmperf.core import PROTOCOL, Prediction
+from llmperf.core import PROTOCOL, Prediction, format_time
 from llmperf.errors import BaseUnavailable, LaunchError, LlmperfError, SourceError
 from llmperf.gpus import Gpu
 from llmperf.model.answering import Question, repeated
@@ -31,7 +31,8 @@ from llmperf.work import Work
 DEFAULT_GPU, DEFAULT_PROTOCOL = "A100", "profiler"
 # So that each call does not wait for a network that is not there.
 _RETRY_AFTER_S = 600
-_SHORTEST_NS = 500
+# Beyond its own interval by this factor, a reference is more likely mistyped than surprising.
+_IMPLAUSIBLE = 5
 
 
 def _protocol(given: Any, usual: str = DEFAULT_PROTOCOL) -> str:
@@ -55,8 +56,6 @@ class _Target(NamedTuple):
             if request.protocol is None and reference == (gpu, PROTOCOL):  # as `measure` gives it
                 protocol = PROTOCOL
         cautions = check_launch(gpu, request.job, request.launch, request.local_bytes, work)
-        if known and known.time_ns < _SHORTEST_NS:
-            cautions.append(f"No launch takes {known.time_ns:g} ns: check the reference's unit.")
         return cls(gpu, protocol, reference, cautions)
 
 
@@ -111,6 +110,7 @@ class OfGpus:
         cases = dict(_cases(questions, targets, amounts))
         try:
             times = self._times(questions, targets, cases, amounts)
+            self._doubt_references(questions, targets, cases)
         except (LookupError, OverflowError, TypeError, ValueError) as cause:
             raise damaged(self._folder, cause) from cause
         return [
@@ -119,6 +119,25 @@ class OfGpus:
             else SourceError(" ".join([own.problem, *lack]))
             for i, own in enumerate(questions)
         ]
+
+    def _doubt_references(
+        self, questions: Sequence[Question], targets: Sequence[_Target], cases: dict[int, Case]
+    ) -> None:
+        known = [
+            (targets[i], case.on(*where), given.time_ns)
+            for i, case in cases.items()
+            if (where := targets[i].reference) and (given := questions[i].request.reference)
+        ]
+        if not known:
+            return
+        there, sides = self._model.fast.estimate([case for _, case, _ in known])
+        for (target, case, time_ns), log_ns, *ends in zip(known, there.log_ns, *sides, strict=True):
+            surprise, slack = math.log(time_ns) - log_ns, math.log(_IMPLAUSIBLE)
+            if case.work.kernel and not -ends[0] - slack < surprise < ends[1] + slack:
+                target.cautions.append(
+                    f"About {format_time(math.exp(log_ns))} was expected on {case.gpu.slug}, not "
+                    f"{format_time(time_ns)}: check the reference's unit, and the launch."
+                )
 
     def _times(
         self,
