@@ -22,7 +22,7 @@ from llmperf.errors import DataError, SourceError
 from llmperf.resources import bundled
 
 SCALE = """#include <cuda_runtime.h>
-#include "../shared/steps.h"
+#include "../common/steps.h"
 #include <factor.h>
 template <class T> __global__ void scale(T *x) {
   #pragma unroll UNROLL
@@ -32,8 +32,8 @@ template __global__ void scale<float>(float *);
 """
 FILES = {
     "app/scale.cu": SCALE,
-    "shared/steps.h": "#pragma once\nconstexpr int STEPS = 3;\n",
-    "include/factor.h": '#include "../shared/steps.h"\n#define FACTOR 3\n',
+    "common/steps.h": "#pragma once\nconstexpr int STEPS = 3;\n",
+    "include/factor.h": '#include "../common/steps.h"\n#define FACTOR 3\n',
     "common.opencl": '// Embedded.\nR"(\ntypedef float real;\n)"\n// The end.\n',
     "saxpy.opencl": f'R"cl({SAXPY.replace("float", "real")})cl";',
 }

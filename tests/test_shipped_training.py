@@ -8,7 +8,12 @@ import pytest
 from conftest import refusal, run
 from test_import_linked import commit_of
 
-from llmperf import predict
+from llmperf import analyze, predict
+from llmperf.config import Config
+from llmperf.core import Launch
+from llmperf.shipped.language import Base
+from llmperf.shipped.training import teaching
+from llmperf.shipped.training.lessons import Lesson
 
 GBS = {"T4": 100, "V100": 500}  # far from their true bandwidths, which a fit must then overrule
 SETTINGS = ("experiment=shipped", "gpus.folds=2", "gpus.generated=0", "model.layers=1")
@@ -77,3 +82,26 @@ def test_the_same_run_is_not_repeated_and_another_is_refused(trained):
 def test_a_cpus_times_are_refused(dataset, tmp_path):
     message = refusal("llmperf.finetune", *SETTINGS, f"dataset={dataset}", cwd=tmp_path)
     assert "not in the GPU table" in message
+
+
+def test_teaching_that_was_stopped_goes_on_to_the_same_weights(tmp_path, tiny_models, monkeypatch):
+    monkeypatch.setattr(teaching, "_SAVE_EVERY", 2)
+    config, base = Config(), Base(str(tiny_models["llama"]), None, 1, 64)
+    lessons = [Lesson([summing(n)], [analyze(summing(n), 4096, 64)]) for n in range(1, 5)]
+
+    def taught(name, most_steps=99):
+        steps = []
+
+        def on_step(count):
+            steps.append(count)
+            if len(steps) > most_steps:
+                raise KeyboardInterrupt
+
+        reader = teaching.teach(config, base, lessons, tmp_path / name, "run", on_step)
+        return steps[0], reader.read([summing(9)], [Launch.of(4096, 64)]).tolist()
+
+    with pytest.raises(KeyboardInterrupt):
+        taught("stopped", 3)
+    (tmp_path / "damaged").write_text("not a checkpoint")
+    (resumed_at, resumed), (began_at, unbroken) = taught("stopped"), taught("damaged")
+    assert (resumed_at, began_at) == (2, 0) and resumed == unbroken

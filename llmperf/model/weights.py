@@ -2,7 +2,10 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import peft
 import torch
@@ -18,6 +21,8 @@ from llmperf.model.network import Network
 _HEAD = "head.safetensors"
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
 
+Built = TypeVar("Built", bound=torch.nn.Module)
+
 
 def weight_dtype(device: torch.device) -> torch.dtype:
     """A CPU keeps fp32, so that a prediction does not depend on what is predicted with it."""
@@ -32,7 +37,8 @@ def _save_base(network: Network, folder: Path) -> None:
     network.tokenizer.save_pretrained(folder)
 
 
-def write_weights(network: Network, folder: Path, *, with_base: bool = False) -> None:
+def write_weights(network: Any, folder: Path, *, with_base: bool = False) -> None:
+    """Of anything with an adapted `lm` and a `head`."""
     with tempfile.TemporaryDirectory() as scratch_folder:
         staging = Path(scratch_folder)
         # Left to decide for itself, peft would ask the hub whether the vocabulary has changed.
@@ -47,24 +53,36 @@ def write_weights(network: Network, folder: Path, *, with_base: bool = False) ->
                 shutil.copyfile(staging / name, scratch)
 
 
-def read_network(folder: Path, card: Card) -> Network:
-    for name in (*_ADAPTER, _HEAD):
-        if not (folder / name).is_file():
-            raise ModelError(f"{folder} lacks {name}: copy the whole model folder, or train again.")
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    name = str(folder.resolve() / OWN_BASE) if card.base_model == OWN_BASE else card.base_model
-    tokenizer, base = load_base(name, card.layers, weight_dtype(device), card.base_revision)
+def read_weights(
+    folder: Path, name: str, load: Callable[[], tuple[Any, Any]], build: Callable[[Any, Any], Built]
+) -> Built:
+    """`load` gives the tokenizer and the base model `name`; `build` takes it with its adapter."""
+    for file in (*_ADAPTER, _HEAD):
+        if not (folder / file).is_file():
+            raise ModelError(f"{folder} lacks {file}: copy the whole model folder, or train again.")
+    tokenizer, base = load()
     try:
-        lm = peft.PeftModel.from_pretrained(base, str(folder), torch_device="cpu").to(device)
-        network = Network(
-            tokenizer, lm, card.regression, card.max_source_tokens, corrects_fast=bool(card.counted)
+        built = build(
+            tokenizer, peft.PeftModel.from_pretrained(base, str(folder), torch_device="cpu")
         )
-        network.head.load_state_dict(load_file(folder / _HEAD))
+        built.get_submodule("head").load_state_dict(load_file(folder / _HEAD))
     except torch.OutOfMemoryError:
         raise
     except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as cause:
         raise ModelError(
-            f"The weights in {folder} are damaged or do not fit {card.base_model} "
+            f"The weights in {folder} are damaged or do not fit {name} "
             f"({first_line(cause)}): restore them, or train again."
         ) from None
-    return network
+    return built
+
+
+def read_network(folder: Path, card: Card) -> Network:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    name = str(folder.resolve() / OWN_BASE) if card.base_model == OWN_BASE else card.base_model
+    load = partial(load_base, name, card.layers, weight_dtype(device), card.base_revision)
+
+    def build(tokenizer: Any, lm: Any) -> Network:
+        figures = card.regression, card.max_source_tokens
+        return Network(tokenizer, lm.to(device), *figures, corrects_fast=bool(card.counted))
+
+    return read_weights(folder, card.base_model, load, build)

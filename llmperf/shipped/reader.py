@@ -3,29 +3,22 @@
 A text is encoded once, however many launches it has.
 """
 
-import tempfile
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import peft
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from llmperf.core import Launch
-from llmperf.errors import ModelError, first_line
-from llmperf.files import replacing
 from llmperf.model.base import load_base
 from llmperf.model.network import shorten
+from llmperf.model.weights import read_weights
 from llmperf.physics.model import Floats
 from llmperf.shipped.amounts import AMOUNTS, LAUNCH_NUMBERS, launch_numbers
 from llmperf.shipped.language import Base
 
-_HEAD = "head.safetensors"
-_ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
 _HIDDEN, _KEPT_STATES = 128, 1024
 
 
@@ -81,28 +74,7 @@ class Reader(nn.Module):
         amounts: Floats = self.head(self.head.centre * 0, launches).cpu().double().numpy()
         return amounts
 
-    def write(self, folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as staging:
-            self.lm.save_pretrained(staging, save_embedding_layers=False)
-            files = {name: Path(staging, name).read_bytes() for name in _ADAPTER}
-        files[_HEAD] = save({name: own.cpu() for name, own in self.head.state_dict().items()})
-        for name, content in files.items():
-            with replacing(folder / name) as scratch:
-                scratch.write_bytes(content)
-
 
 def load_reader(folder: Path, base: Base) -> Reader:
-    for name in (*_ADAPTER, _HEAD):
-        if not (folder / name).is_file():
-            raise ModelError(f"{folder} lacks {name}: reinstall llmperf, or copy the whole folder.")
-    tokenizer, plain = load_base(base.name, base.layers, torch.float32, base.revision)
-    try:
-        lm = peft.PeftModel.from_pretrained(plain, str(folder), torch_device="cpu")
-        reader = Reader(tokenizer, lm, base)
-        reader.head.load_state_dict(load_file(folder / _HEAD))
-    except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as cause:
-        raise ModelError(
-            f"The weights in {folder} are damaged or do not fit {base.name} "
-            f"({first_line(cause)}): reinstall llmperf, or restore them."
-        ) from None
-    return reader
+    load = partial(load_base, base.name, base.layers, torch.float32, base.revision)
+    return read_weights(folder, base.name, load, partial(Reader, base=base))

@@ -31,7 +31,6 @@ FIGURES, _FORMAT = "figures.json", "llmperf-gpus-figures"
 # In the model's folder: the same model, fitted without the families that were scored.
 HELD_OUT = "held_out"
 _PACKAGE = Path(__file__).parents[2]
-_CHECKPOINT = "checkpoint.safetensors"
 _SECTIONS = ("seed", "split", "data", "model", "train", "gpus")
 
 
@@ -67,13 +66,14 @@ def _is_done(config: Config, out: Path, run_id: str) -> bool:
 
 
 def _taught(config: Config, rows: Sequence[Row], out: Path) -> tuple["Reader", Base]:
+    from llmperf.model import checkpoint
     from llmperf.model.base import cached_commit, enough_memory, locate
     from llmperf.shipped.training.teaching import steps_of, teach
 
     lessons, model = lessons_of(config, rows), config.model
     if not lessons:
         raise DataError("No training kernel could be analysed: try one with `llmperf analyze`.")
-    name, path = locate(model.name), out / _CHECKPOINT
+    name, path = locate(model.name), out / checkpoint.FILE
     base = Base(name, model.revision, model.layers, model.max_source_tokens)
     lesson_id = _digest(config.seed, asdict(model), asdict(config.train), lessons)
     note(f"Teaching {name} the counts of {counted(len(lessons), 'kernel')}")
@@ -131,12 +131,14 @@ def train_on_gpus(config: Config, out: Path) -> dict[str, Any]:
         if _is_done(config, out, run_id):
             note(f"{out} already holds this very run.")
             return read_figures(out)
+        from llmperf.model.weights import write_weights
+
         reader, base = _taught(config, rows, out)
         final, held_out, found = _fitted(config, rows, reader, base, run_id)
         # A model's own file goes first and comes last, so that a mix of two never opens.
         for folder in (out, out / HELD_OUT):
             (folder / FILE).unlink(missing_ok=True)
-            reader.write(folder)
+            write_weights(reader, folder)
         write_text(out / "config.yaml", yaml.safe_dump(settings, sort_keys=False))
         write_json(out / FIGURES, {"format": _FORMAT, "version": 1, "run_id": run_id} | found)
         held_out.write(out / HELD_OUT)

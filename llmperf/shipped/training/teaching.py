@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save
 
 from llmperf.config import Config
 from llmperf.core import Launch
-from llmperf.files import replacing
+from llmperf.model import checkpoint
 from llmperf.model.base import add_adapter, has_fast_bf16, load_base
 from llmperf.shipped.amounts import amounts_of
 from llmperf.shipped.language import Base
@@ -52,36 +50,6 @@ def _loss(reader: Reader, lesson: Lesson, rng: random.Random, is_bf16: bool) -> 
     return torch.nn.functional.smooth_l1_loss(found, wanted, beta=0.3)
 
 
-class _Checkpoint:
-    def __init__(self, path: Path, run_id: str, optimizer: torch.optim.Optimizer) -> None:
-        self._path, self._run_id, self._optimizer = path, run_id, optimizer
-        self._parameters = [p for group in optimizer.param_groups for p in group["params"]]
-
-    def write(self, step: int) -> None:
-        tensors = {
-            f"{i}.{name}": tensor.detach().cpu()
-            for i, own in enumerate(self._parameters)
-            for name, tensor in (self._optimizer.state[own] | {"value": own}).items()
-        }
-        with replacing(self._path) as scratch:
-            scratch.write_bytes(save(tensors, {"run": self._run_id, "step": str(step)}))
-
-    def restore(self) -> int:
-        """The steps that are done."""
-        if not self._path.exists():
-            return 0
-        with safe_open(self._path, "pt") as file:
-            if (facts := file.metadata() or {}).get("run") != self._run_id:
-                return 0
-        for key, tensor in load_file(self._path).items():
-            own, name = self._parameters[int(key.partition(".")[0])], key.partition(".")[2]
-            if name == "value":
-                own.data.copy_(tensor)
-            else:
-                self._optimizer.state[own][name] = tensor if name == "step" else tensor.to(own)
-        return int(facts["step"])
-
-
 def steps_of(config: Config, lessons: int) -> int:
     steps = config.train.epochs * -(-lessons // config.train.sources_per_step)
     return min(steps, config.train.max_steps or steps)
@@ -91,11 +59,11 @@ def teach(
     config: Config,
     base: Base,
     lessons: Sequence[Lesson],
-    checkpoint: Path,
+    path: Path,
     run_id: str,
     on_step: Callable[[int], None],
 ) -> Reader:
-    """It goes on from a `checkpoint` of the same `run_id`, to the same result."""
+    """It goes on from a checkpoint of the same `run_id` at `path`, to the same result."""
     reader, train = _started(config, base, lessons), config.train
     adapter = [own for own in reader.lm.parameters() if own.requires_grad]
     groups: list[dict[str, Any]] = [
@@ -113,8 +81,8 @@ def teach(
     ]
     is_fast = has_fast_bf16(reader.head.centre.device)
     is_bf16 = is_fast if train.precision == "auto" else train.precision == "bf16"
-    kept = _Checkpoint(checkpoint, run_id, optimizer)
-    on_step(done := kept.restore())
+    is_begun = checkpoint.run_id_of(path) == run_id
+    on_step(done := checkpoint.read(path, reader, optimizer).step if is_begun else 0)
     for step in range(done, steps):
         rng.seed(f"{config.seed}/{step}")
         torch.manual_seed(rng.getrandbits(31))
@@ -129,6 +97,6 @@ def teach(
         optimizer.step()
         optimizer.zero_grad()
         if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
-            kept.write(step + 1)
+            checkpoint.write(path, run_id, checkpoint.TrainingState(step + 1), reader, optimizer)
         on_step(1)
     return reader
