@@ -1,15 +1,19 @@
 """Results go to stdout; progress, warnings and errors to stderr."""
 
+import argparse
 import json
 import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from llmperf.errors import LlmperfError
+
+# Adds a subcommand, given its name, its function and its line of help.
+AddCommand = Callable[[str, Callable[[argparse.Namespace], None], str], argparse.ArgumentParser]
 
 
 def _is_first_process() -> bool:

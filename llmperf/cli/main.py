@@ -1,67 +1,17 @@
 """The `llmperf` command. A subcommand imports what it needs only when it runs."""
 
 import argparse
-import json
-import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import llmperf
+from llmperf.cli import dnn, tuning
 from llmperf.cli.console import emit, friendly_errors, note
-from llmperf.errors import ConfigError, LaunchError, SourceError
-from llmperf.units import PROTOCOLS, time_ns_of
-
-
-def _sizes(text: str) -> list[int]:
-    if not re.fullmatch(r"-?\d+( *[x, ] *-?\d+)*", text.strip(), re.IGNORECASE):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a size: write 4096, or 1024x768")
-    return [int(size) for size in re.findall(r"-?\d+", text)]
-
-
-def _reference(text: str) -> dict[str, Any]:
-    device, _, known = text.rpartition("=")
-    if not device.strip() or (time_ns := time_ns_of(known)) is None:
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not a device and a time with its unit: write A100=1.2ms"
-        )
-    return {"device": device.strip(), "time_ns": time_ns}
-
-
-def _json(text: str, flag: str, example: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise LaunchError(f"Cannot read {flag} {text[:60]}: write it as in {example}") from None
-
-
-def _arguments(options: argparse.Namespace) -> Any:
-    if options.args and options.arg:
-        raise LaunchError("Give the arguments with --args or with --arg, not both.")
-    if options.args:
-        return _json(options.args, "--args", """'[{"bytes": 4096}, null, 2.5]'.""")
-    pairs = (item.partition("=") for item in options.arg)
-    example = """-a n=1024, -a scale=2.5, -a 'vector=[1,2]' or -a 'x={"bytes": 4096}'."""
-    return {name: _json(value, f"--arg {name}=", example) for name, _, value in pairs}
-
-
-def _request(options: argparse.Namespace) -> dict[str, Any]:
-    from llmperf.analysis.unit import MAX_SOURCE_BYTES
-    from llmperf.files import read_text
-
-    macros = (item.partition("=") for item in options.define)
-    return {
-        "kernel_src": read_text(options.file, MAX_SOURCE_BYTES, SourceError),
-        "gsize": options.gsize,
-        "lsize": options.lsize,
-        "args": _arguments(options),
-        "kernel": options.kernel,
-        "defines": {name: value if equals else None for name, equals, value in macros},
-        "include_dirs": [options.file.parent, *options.include_dir],
-    }
+from llmperf.cli.launching import add_launch, naming, read_reference, request_of, unrun_request_of
+from llmperf.errors import ConfigError
+from llmperf.units import PROTOCOLS
 
 
 def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> None:
@@ -70,41 +20,26 @@ def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> No
     emit(asdict(result), str(result), as_json)
 
 
-@contextmanager
-def _naming(file: Path) -> Iterator[None]:
-    """The API is given only text, so its errors call the source kernel.cl or kernel.cu."""
-    try:
-        yield
-    except SourceError as error:
-        message = re.sub(r"(?<!\S)kernel\.c[lu](?=:\d)", lambda _: str(file), str(error))
-        raise type(error)(message) from None
-
-
-def _unrun_request(options: argparse.Namespace) -> dict[str, Any]:
-    language = options.language or {".cu": "cuda", ".cuh": "cuda"}.get(options.file.suffix.lower())
-    return _request(options) | {"language": language, "local_bytes": options.local_bytes}
-
-
 def _analyze(options: argparse.Namespace) -> None:
     from llmperf.report.work import work_record, work_text
 
-    with _naming(options.file):
-        work = llmperf.analyze(**_unrun_request(options))
+    with naming(options.file):
+        work = llmperf.analyze(**unrun_request_of(options))
     for warning in work.warnings:
         note(f"warning: {warning}")
     emit(work_record(work), work_text(work), options.json)
 
 
 def _predict(options: argparse.Namespace) -> None:
-    request = _unrun_request(options)
+    request = unrun_request_of(options)
     request |= {key: getattr(options, key) for key in ("device", "model", "reference", "protocol")}
-    with _naming(options.file):
+    with naming(options.file):
         _show(llmperf.predict(**request), options.json)
 
 
 def _measure(options: argparse.Namespace) -> None:
-    with _naming(options.file):
-        _show(llmperf.measure(**_request(options), device=options.device), options.json)
+    with naming(options.file):
+        _show(llmperf.measure(**request_of(options), device=options.device), options.json)
 
 
 def _devices(options: argparse.Namespace) -> None:
@@ -166,19 +101,6 @@ def _merge(options: argparse.Namespace) -> None:
     emit(record, f"{text}, which now has {counts['rows']}.", options.json)
 
 
-def _add_launch(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", type=Path, help="the kernel's source")
-    add("-g", "--gsize", type=_sizes, required=True, help="work-items in total: 4096 or 1024x768")
-    add("-l", "--lsize", type=_sizes, help="work-items a group; chosen if left out")
-    add("-k", "--kernel", help="its name, if the file has several, or a template instance")
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("-a", "--arg", metavar="NAME=VALUE", help="one argument; the rest are inferred", **repeated)
-    add("--args", metavar="JSON", help="the arguments as a list, or as an object by name")
-    add("-D", "--define", metavar="NAME[=VALUE]", help="a macro", **repeated)
-    add("-I", "--include-dir", metavar="DIR", help="a folder of headers", **repeated)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="llmperf",
@@ -196,21 +118,23 @@ def _parser() -> argparse.ArgumentParser:
         return own
 
     predict = command("predict", _predict, "predict a launch's time without running it")
-    _add_launch(predict)
+    add_launch(predict)
     add = predict.add_argument
     add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
     add("-d", "--device", help="a GPU's name or YAML file; by default the model's own device")
-    add("--reference", type=_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
+    add("--reference", type=read_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
     add("--protocol", type=str.lower, choices=PROTOCOLS, help="how the time would be measured")
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
-    _add_launch(analyze)
+    add_launch(analyze)
     for own in (predict, analyze):
         own.add_argument("--language", choices=("opencl", "cuda"), help="detected if left out")
         own.add_argument(
             "--local-bytes", type=int, default=0, metavar="N", help="dynamic shared memory"
         )
     measure = command("measure", _measure, "time a launch on an OpenCL device")
-    _add_launch(measure)
+    add_launch(measure)
+    tuning.add_commands(command)
+    dnn.add_commands(command)
     add = command("devices", _devices, "list the known GPUs and the OpenCL devices").add_argument
     add("name", nargs="?", help="print this GPU as YAML, to edit and give as a device")
     add("--gpus", action="store_true", help="only the known GPUs, which needs no OpenCL")
