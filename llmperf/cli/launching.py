@@ -5,11 +5,15 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from llmperf.core import format_sizes
 from llmperf.errors import LaunchError, SourceError
-from llmperf.units import time_ns_of
+from llmperf.units import PROTOCOLS, time_ns_of
+
+REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 def read_sizes(text: str) -> list[int]:
@@ -44,20 +48,39 @@ def arguments_of(options: argparse.Namespace) -> Any:
     return {name: _json(value, f"--arg {name}=", example) for name, _, value in pairs}
 
 
-def request_of(options: argparse.Namespace) -> dict[str, Any]:
+def kernel_request_of(options: argparse.Namespace) -> dict[str, Any]:
+    """What `add_kernel`'s flags say: a request without its sizes."""
     from llmperf.analysis.unit import MAX_SOURCE_BYTES
     from llmperf.files import read_text
 
     macros = (item.partition("=") for item in options.define)
     return {
         "kernel_src": read_text(options.file, MAX_SOURCE_BYTES, SourceError),
-        "gsize": options.gsize,
-        "lsize": options.lsize,
         "args": arguments_of(options),
         "kernel": options.kernel,
         "defines": {name: value if equals else None for name, equals, value in macros},
         "include_dirs": [options.file.parent, *options.include_dir],
     }
+
+
+def sizes_of_grid(grid: list[int], block: list[int] | None) -> dict[str, list[int]]:
+    """As in CUDA, a dimension that is left out is 1."""
+    if block is None:
+        raise LaunchError("--grid counts blocks: give their size with --block.")
+    for flag, sizes in (("--grid", grid), ("--block", block)):
+        if len(sizes) > 3 or min(sizes) < 1:
+            raise LaunchError(
+                f"{flag} is {format_sizes(sizes):.60}: give a positive integer, or up to three, "
+                "such as 64x48."
+            )
+    pairs = list(zip_longest(grid, block, fillvalue=1))
+    return {"gsize": [count * size for count, size in pairs], "lsize": [size for _, size in pairs]}
+
+
+def request_of(options: argparse.Namespace) -> dict[str, Any]:
+    if options.grid is not None:
+        return kernel_request_of(options) | sizes_of_grid(options.grid, options.lsize)
+    return kernel_request_of(options) | {"gsize": options.gsize, "lsize": options.lsize}
 
 
 @contextmanager
@@ -70,25 +93,51 @@ def naming(file: Path) -> Iterator[None]:
         raise type(error)(message) from None
 
 
-def unrun_request_of(options: argparse.Namespace) -> dict[str, Any]:
+def unrun_of(options: argparse.Namespace) -> dict[str, Any]:
+    """What `add_unrun`'s flags say."""
     language = options.language or {".cu": "cuda", ".cuh": "cuda"}.get(options.file.suffix.lower())
-    return request_of(options) | {"language": language, "local_bytes": options.local_bytes}
+    return {"language": language, "local_bytes": options.local_bytes}
+
+
+def unrun_request_of(options: argparse.Namespace) -> dict[str, Any]:
+    return request_of(options) | unrun_of(options)
+
+
+def add_kernel(parser: argparse.ArgumentParser, *, has_file: bool = True) -> None:
+    """The file, the kernel, its arguments, macros and headers."""
+    add = parser.add_argument
+    if has_file:
+        add("file", type=Path, help="the kernel's source")
+    add("-k", "--kernel", help="its name, if the file has several, or a template instance")
+    add("-a", "--arg", metavar="NAME=VALUE", help="one argument; the rest are inferred", **REPEATED)
+    add("--args", metavar="JSON", help="the arguments as a list, or as an object by name")
+    add("-D", "--define", metavar="NAME[=VALUE]", help="a macro", **REPEATED)
+    add("-I", "--include-dir", metavar="DIR", help="a folder of headers", **REPEATED)
+
+
+def add_sizes(parser: argparse.ArgumentParser, **reading: Any) -> None:
+    """`reading` replaces argparse's `type` and `action`, for a command that takes many sizes."""
+    reading = {"type": read_sizes} | reading
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either("-g", "--gsize", help="work-items in total: 4096 or 1024x768", **reading)
+    either("--grid", help="or blocks in total, as CUDA counts; needs --block", **reading)
+    group = "work-items a group, or threads a block; chosen if left out"
+    parser.add_argument("-l", "--lsize", "--block", help=group, **reading)
 
 
 def add_launch(parser: argparse.ArgumentParser) -> None:
+    add_sizes(parser)
+    add_kernel(parser)
+
+
+def add_unrun(parser: argparse.ArgumentParser) -> None:
+    """For the commands that do not run the kernel, and so take CUDA too."""
     add = parser.add_argument
-    add("file", type=Path, help="the kernel's source")
-    add(
-        "-g",
-        "--gsize",
-        type=read_sizes,
-        required=True,
-        help="work-items in total: 4096 or 1024x768",
-    )
-    add("-l", "--lsize", type=read_sizes, help="work-items a group; chosen if left out")
-    add("-k", "--kernel", help="its name, if the file has several, or a template instance")
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("-a", "--arg", metavar="NAME=VALUE", help="one argument; the rest are inferred", **repeated)
-    add("--args", metavar="JSON", help="the arguments as a list, or as an object by name")
-    add("-D", "--define", metavar="NAME[=VALUE]", help="a macro", **repeated)
-    add("-I", "--include-dir", metavar="DIR", help="a folder of headers", **repeated)
+    add("--language", choices=("opencl", "cuda"), help="detected if left out")
+    add("--local-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
+    add("--protocol", type=str.lower, choices=PROTOCOLS, help="how the time would be measured")

@@ -9,7 +9,15 @@ from typing import Any
 import llmperf
 from llmperf.cli import dnn, tuning
 from llmperf.cli.console import emit, friendly_errors, note
-from llmperf.cli.launching import add_launch, naming, read_reference, request_of, unrun_request_of
+from llmperf.cli.launching import (
+    add_launch,
+    add_model,
+    add_unrun,
+    naming,
+    read_reference,
+    request_of,
+    unrun_request_of,
+)
 from llmperf.errors import ConfigError
 from llmperf.units import PROTOCOLS
 
@@ -120,17 +128,13 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", _predict, "predict a launch's time without running it")
     add_launch(predict)
     add = predict.add_argument
-    add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
+    add_model(predict)
     add("-d", "--device", help="a GPU's name or YAML file; by default the model's own device")
     add("--reference", type=read_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
-    add("--protocol", type=str.lower, choices=PROTOCOLS, help="how the time would be measured")
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
     add_launch(analyze)
     for own in (predict, analyze):
-        own.add_argument("--language", choices=("opencl", "cuda"), help="detected if left out")
-        own.add_argument(
-            "--local-bytes", type=int, default=0, metavar="N", help="dynamic shared memory"
-        )
+        add_unrun(own)
     measure = command("measure", _measure, "time a launch on an OpenCL device")
     add_launch(measure)
     tuning.add_commands(command)
