@@ -108,7 +108,7 @@ def _asked(own: Timed, is_bare: bool) -> Asked:
     return Asked(own.source, own.kernel, own.defines, own.language, own.gsize, own.lsize, *given)
 
 
-def read_rows(config: Config, folder: Path) -> list[Row]:
+def read_rows(config: Config, folder: Path, *, with_bare: bool = True) -> list[Row]:
     """A wide set's rows come twice: as they are, and bare."""
     timings = read_timings(folder, config.gpus.per_group, config.seed)
     if not timings:
@@ -122,7 +122,7 @@ def read_rows(config: Config, folder: Path) -> list[Row]:
     groups, weights = _groups(timings), _weights(timings, config)
     kept, gpus = Counter(groups), [_gpu(own.device, own.device_info) for own in timings]
     asked = [(i, False) for i in range(len(timings))]
-    asked += [(i, True) for i, own in enumerate(timings) if own.set in wide]
+    asked += [(i, True) for i, own in enumerate(timings) if with_bare and own.set in wide]
     distinct = sorted(set(gpus), key=lambda gpu: gpu.slug)
     with Progress("Analysing", len(asked), "rows") as progress:
         found = analysed([_asked(timings[i], bare) for i, bare in asked], distinct, progress.update)

@@ -1,0 +1,1 @@
+"""Search a kernel's configurations, by prediction and by measurement."""
