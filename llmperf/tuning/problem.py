@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from llmperf.analysis.analyzer import Job
 from llmperf.analysis.frontend import checked_source
+from llmperf.analysis.subject import prepare
 from llmperf.core import Launch, Sizes, checked_defines
 from llmperf.errors import ConfigError, LaunchError
 from llmperf.tuning.expressions import Expression
@@ -36,6 +38,15 @@ class Problem:
     # `predict`'s arguments for a configuration, but for `device` and `model`.
     request_of: Callable[[Config], dict[str, Any]]
     notes: tuple[str, ...] = ()
+    guesses_lsize: bool = False  # nobody said that the kernel takes these local sizes
+
+
+def job_of(request: Mapping[str, Any]) -> Job:
+    named = (request.get(key) for key in ("kernel", "defines", "include_dirs", "language"))
+    kernel, defines, folders, language = named
+    subject = prepare(request["kernel_src"], kernel, defines, folders or (), language)
+    launch = Launch.of(request["gsize"], request.get("lsize"))
+    return Job.of(subject, launch, request.get("args"), request.get("local_bytes", 0))
 
 
 class _Sizes:
@@ -178,10 +189,9 @@ def stated_problem(
             **others,
         }
 
-    is_thinned = local and not local.keys() & macros.keys()
     uses = repr([source, gsize, lsize, local_bytes, fixed, args])
     unused = [name for name in macros if name not in LSIZE_NAMES and name not in uses]
-    notes = [f"Nothing uses {', '.join(unused)}, unless a header does: check the spelling."]
-    return Problem(
-        _with_full_groups(space) if is_thinned else space, request_of, tuple(notes * bool(unused))
-    )
+    note = f"Nothing uses {', '.join(unused)}, unless a header does: check the spelling."
+    if guesses := bool(local) and not local.keys() & macros.keys():
+        space = _with_full_groups(space)
+    return Problem(space, request_of, (note,) * bool(unused), guesses)
