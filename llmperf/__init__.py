@@ -3,7 +3,7 @@
 The names below are the whole public API; submodules are internal.
 """
 
-from llmperf.api import analyze, measure, predict, predict_many
+from llmperf.api import analyze, measure, predict, predict_many, tune
 from llmperf.core import Measurement, Prediction
 from llmperf.errors import LlmperfError
 from llmperf.work import Work
@@ -18,4 +18,5 @@ __all__ = [
     "measure",
     "predict",
     "predict_many",
+    "tune",
 ]

@@ -1,17 +1,19 @@
 """The public functions. Each imports what it needs only when called."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from llmperf.arguments import Buffer
 from llmperf.core import Launch, Measurement, Prediction
-from llmperf.errors import LaunchError, LlmperfError
+from llmperf.errors import LlmperfError
+from llmperf.tuning.ranking import Ranking
 from llmperf.work import Work
 
 Size = int | Sequence[int]
 Args = Sequence[Any] | Mapping[str, Any]
 Folder = str | os.PathLike[str]
+Formula = int | str
+Restriction = str | Callable[[dict[str, Any]], Any]
 
 
 def predict(
@@ -100,29 +102,52 @@ def measure(
     The arguments are as for `predict`; arrays in `args` are copied and never changed. `device`
     picks an OpenCL device by number or name, and is otherwise the first, a GPU if there is one.
     """
-    from llmperf.analysis.analyzer import Job
-    from llmperf.analysis.compiler import CompileError
-    from llmperf.analysis.frontend import checked_folders, parse
-    from llmperf.analysis.language import language_of
-    from llmperf.analysis.subject import Subject
-    from llmperf.harness.plan import Target, Trial
+    from llmperf.harness.runnable import runnable
     from llmperf.harness.single import time_launch
 
-    launch = Launch.of(gsize, lsize)
-    try:
-        unit = parse(kernel_src, defines, include_dirs)
-    except CompileError:
-        if language_of(kernel_src, None, checked_folders(include_dirs)) == "cuda":
-            raise CompileError(
-                "The source is CUDA, and measure times only OpenCL: use predict or analyze."
-            ) from None
-        raise
-    chosen = unit.select(kernel)
-    if chosen.unsupported:
-        raise LaunchError(chosen.unsupported)
-    job = Job.of(Subject.of_opencl(unit.program, chosen), launch, args)
-    call = job.call
-    if any(isinstance(given, Buffer) and given.is_null for given in call.arguments):
-        raise LaunchError('A null pointer cannot be timed: give {"bytes": n} with n above zero.')
-    target = Target(unit.program, chosen.name, chosen.parameters)
-    return time_launch(target, Trial(call.launch, call.arguments), device, list(job.notes))
+    target, trial, notes = runnable(kernel_src, gsize, lsize, args, kernel, defines, include_dirs)
+    return time_launch(target, trial, device, notes)
+
+
+def tune(
+    kernel_src: str,
+    gsize: Formula | Sequence[Formula],
+    lsize: Formula | Sequence[Formula] | None = None,
+    *,
+    params: Mapping[str, Iterable[Any]] | None = None,
+    restrictions: Restriction | Iterable[Restriction] = (),
+    round_up: bool = False,
+    device: Folder | int | None = None,
+    model: Folder | None = None,
+    budget: int = 0,
+    analyses: int | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    check: bool | Sequence[str] = True,
+    tolerance: float | None = None,
+    seed: int = 0,
+    args: Args | None = None,
+    kernel: str | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[Folder] = (),
+    language: str | None = None,
+    local_bytes: Formula = 0,
+) -> Ranking:
+    """Rank a kernel's configurations, the fastest first.
+
+    `params` gives each macro's values. With no `lsize`, local sizes are searched too, as the
+    parameters `lsize_x`, `lsize_y` and `lsize_z`. Sizes, `args`, `local_bytes` and `restrictions`
+    may be expressions of the parameters, such as "4096 / WPT". A `gsize` that is no multiple of
+    the local size is left out, unless `round_up`. At most `analyses` configurations are predicted.
+
+    With no `budget` nothing is run, and `device` is as for `predict`. With one, `device` is as for
+    `measure`, and so many configurations are timed after the `baseline`, which is by default the
+    first. Their results must equal its results within `tolerance`, in the buffers that `check`
+    names or else all that it changes. The rest are as for `predict`.
+    """
+    given = dict(locals())
+    from llmperf.tuning.problem import stated_problem
+    from llmperf.tuning.settings import Settings
+    from llmperf.tuning.tuner import tuned
+
+    settings = Settings(**{name: given.pop(name) for name in Settings.__dataclass_fields__})
+    return tuned(stated_problem(**given), settings)

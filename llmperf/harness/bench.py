@@ -12,6 +12,7 @@ from llmperf.arguments import Buffer, buffer_bytes
 from llmperf.devices import Device
 from llmperf.errors import DeviceError, LaunchError
 from llmperf.harness.outcome import Outcome, Status
+from llmperf.harness.outputs import Check
 from llmperf.harness.plan import Target, Trial
 from llmperf.harness.stopping import StoppingRule
 from llmperf.process import Message, Worker, WorkerDied, WorkerTimeout
@@ -145,7 +146,14 @@ class Bench:
             "too long."
         )
 
-    def time(self, target: Target, trial: Trial, rule: StoppingRule, timeout_s: float) -> Outcome:
+    def time(
+        self,
+        target: Target,
+        trial: Trial,
+        rule: StoppingRule,
+        timeout_s: float,
+        check: Check | None = None,
+    ) -> Outcome:
         """Raises only if the device itself is lost."""
         try:
             self._check(target, trial)
@@ -154,7 +162,8 @@ class Bench:
         self._revive()
         if self._built != target and (built := self._build(target)).status != Status.OK:
             return built
-        request = {"do": "time", "trial": trial.to_json(), "rule": asdict(rule)}
+        request: Message = {"do": "time", "trial": trial.to_json(), "rule": asdict(rule)}
+        request["check"] = check and asdict(check)
         blobs = [(isinstance(a, Buffer) and a.data) or b"" for a in trial.arguments]
         try:
             outcome = _outcome(self._worker.call(request, timeout_s, blobs))

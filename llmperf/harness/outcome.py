@@ -19,6 +19,7 @@ class Status(StrEnum):
     CRASHED = "crashed"
     OUT_OF_BOUNDS = "out_of_bounds"
     BAD_TIMER = "bad_timer"
+    WRONG_RESULT = "wrong_result"  # not the reference's, when tuning
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from llmperf.arguments import Buffer, Parameter
 from llmperf.core import format_sizes
 from llmperf.harness.guarded import GuardedBuffer
 from llmperf.harness.outcome import Failure, Outcome, Status
+from llmperf.harness.outputs import Check
 from llmperf.harness.plan import Trial
 from llmperf.harness.stopping import StoppingRule
 
@@ -136,6 +137,7 @@ def time_trial(
     trial: Trial,
     rule: StoppingRule,
     alive: Callable[[], None],
+    check: Check | None = None,
 ) -> Outcome:
     buffers = _bind(queue, kernel, parameters, trial)
     _check_local_memory(queue.device, kernel)  # some drivers abort past the limit
@@ -155,6 +157,10 @@ def time_trial(
         return event_ns(event)
 
     written = _validate(run, buffers)
+    by_name = {parameter.name: parameter for parameter in parameters}
+    for buffer in buffers:
+        if check and check.covers(buffer.name, buffer in written):
+            check.apply(by_name[buffer.name], buffer.snapshot())
     samples, stop = _sample(run, [buffer for buffer in written if buffer.is_read], rule)
     _check_writes(buffers, _SECOND)
     return Outcome(Status.OK, "", tuple(samples), stop, wrote_nothing=not written)

@@ -12,6 +12,7 @@ from llmperf.arguments import Buffer
 from llmperf.errors import first_line
 from llmperf.harness.drivers import describe, find_devices, query
 from llmperf.harness.outcome import Failure, Status
+from llmperf.harness.outputs import Check
 from llmperf.harness.plan import Target, Trial
 from llmperf.harness.probe import Probe
 from llmperf.harness.stopping import StoppingRule
@@ -101,7 +102,8 @@ class _Server:
         trial, rule = replace(trial, arguments=tuple(arguments)), StoppingRule(**request["rule"])
         # A new one, since pyopencl remembers the local memory that an earlier launch needed.
         kernel = cl.Kernel(self._program[1], self._target.kernel)
-        return asdict(time_trial(self._queue, kernel, self._target.parameters, trial, rule, alive))
+        parameters, check = self._target.parameters, request["check"] and Check(**request["check"])
+        return asdict(time_trial(self._queue, kernel, parameters, trial, rule, alive, check))
 
 
 def main() -> None:
