@@ -3,7 +3,7 @@
 The names below are the whole public API; submodules are internal.
 """
 
-from llmperf.api import analyze, measure, predict, predict_many, tune
+from llmperf.api import analyze, explain, measure, predict, predict_many, tune
 from llmperf.core import Measurement, Prediction
 from llmperf.errors import LlmperfError
 from llmperf.work import Work
@@ -15,6 +15,7 @@ __all__ = [
     "Prediction",
     "Work",
     "analyze",
+    "explain",
     "measure",
     "predict",
     "predict_many",

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llmperf.core import Launch, Measurement, Prediction
 from llmperf.errors import LlmperfError
 from llmperf.tuning.ranking import Ranking
 from llmperf.work import Work
+
+if TYPE_CHECKING:
+    from llmperf.explaining.results import Explanation
 
 Size = int | Sequence[int]
 Args = Sequence[Any] | Mapping[str, Any]
@@ -59,6 +62,34 @@ def predict_many(
     from llmperf.model.predictor import answer_all
 
     return answer_all(requests, model)
+
+
+def explain(
+    kernel_src: str,
+    gsize: Size,
+    lsize: Size | None = None,
+    *,
+    args: Args | None = None,
+    device: Folder | None = None,
+    model: Folder | None = None,
+    kernel: str | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[Folder] = (),
+    language: str | None = None,
+    local_bytes: int = 0,
+    reference: Measurement | Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+) -> "Explanation":
+    """Say why a launch takes its predicted time, and what would shorten it.
+
+    The arguments are those of `predict`. The result has the `prediction`, the `occupancy`, the
+    costliest `lines`, and `findings`, each with its line and the gain predicted for mending it.
+    It prints as a short text, shows as a page in a notebook, and `html()` gives that page.
+    """
+    request = {name: value for name, value in locals().items() if name != "model"}
+    from llmperf.explaining.explainer import explanation_of
+
+    return explanation_of(request, model)
 
 
 def analyze(

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -141,3 +142,18 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-m", "--model", help="fast, or a folder of your own; by default the shipped model")
     add("--protocol", type=str.lower, choices=PROTOCOLS, help="how the time would be measured")
+
+
+def add_reference(parser: argparse.ArgumentParser) -> None:
+    known = "a known time: A100=1.2ms"
+    parser.add_argument("--reference", type=read_reference, metavar="DEVICE=TIME", help=known)
+
+
+def check_output(path: Path | None, source: Path, flag: str) -> None:
+    """Before the work is done, and before a slip of the hand costs the source."""
+    if path is None:
+        return
+    if not path.name or os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a long name)
+        raise LaunchError(f"{flag} {path} is a folder: give a file's name.")
+    if os.path.exists(path) and path.samefile(source):  # noqa: PTH110
+        raise LaunchError(f"{flag} {path} is the kernel's own source: give another name.")

@@ -2,30 +2,21 @@
 
 import argparse
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import llmperf
-from llmperf.cli import dnn, tuning
+from llmperf.cli import dnn, explaining, predicting, tuning
 from llmperf.cli.console import emit, friendly_errors, note
 from llmperf.cli.launching import (
     add_launch,
-    add_model,
     add_unrun,
     naming,
-    read_reference,
     request_of,
     unrun_request_of,
 )
 from llmperf.errors import ConfigError
 from llmperf.units import PROTOCOLS
-
-
-def _show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> None:
-    for warning in result.warnings:
-        note(f"warning: {warning}")
-    emit(asdict(result), str(result), as_json)
 
 
 def _analyze(options: argparse.Namespace) -> None:
@@ -38,16 +29,9 @@ def _analyze(options: argparse.Namespace) -> None:
     emit(work_record(work), work_text(work), options.json)
 
 
-def _predict(options: argparse.Namespace) -> None:
-    request = unrun_request_of(options)
-    request |= {key: getattr(options, key) for key in ("device", "model", "reference", "protocol")}
-    with naming(options.file):
-        _show(llmperf.predict(**request), options.json)
-
-
 def _measure(options: argparse.Namespace) -> None:
     with naming(options.file):
-        _show(llmperf.measure(**request_of(options), device=options.device), options.json)
+        predicting.show(llmperf.measure(**request_of(options), device=options.device), options.json)
 
 
 def _devices(options: argparse.Namespace) -> None:
@@ -125,16 +109,11 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(work=work)
         return own
 
-    predict = command("predict", _predict, "predict a launch's time without running it")
-    add_launch(predict)
-    add = predict.add_argument
-    add_model(predict)
-    add("-d", "--device", help="a GPU's name or YAML file; by default the model's own device")
-    add("--reference", type=read_reference, metavar="DEVICE=TIME", help="a known time: A100=1.2ms")
+    predicting.add_commands(command)
+    explaining.add_commands(command)
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
     add_launch(analyze)
-    for own in (predict, analyze):
-        add_unrun(own)
+    add_unrun(analyze)
     measure = command("measure", _measure, "time a launch on an OpenCL device")
     add_launch(measure)
     tuning.add_commands(command)

@@ -30,7 +30,7 @@ def _line(line: Line, instructions: int) -> str:
     return ", ".join(parts)
 
 
-def work_text(work: Work) -> str:
+def work_rows(work: Work) -> dict[str, str]:
     def size(count: int) -> str:
         return format_count(count, "B")
 
@@ -64,7 +64,10 @@ def work_text(work: Work) -> str:
         rows[f"{line.file}:{line.number}" if line.file else f"line {line.number}"] = _line(
             line, total
         )
+    return {name: str(text) for name, text in rows.items() if text}
+
+
+def work_text(work: Work) -> str:
+    rows = work_rows(work)
     width = max(map(len, rows))
-    return "\n".join(
-        [str(work), *(f"  {name:{width}}  {text}" for name, text in rows.items() if text)]
-    )
+    return "\n".join([str(work), *(f"  {name:{width}}  {text}" for name, text in rows.items())])
