@@ -9,10 +9,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from llmperf.analysis.unit import MAX_SOURCE_BYTES
-from llmperf.data.importing.clones import Commit
 from llmperf.errors import SourceError
 from llmperf.harness.plan import digest
 
@@ -27,6 +26,15 @@ _HEADER = re.compile(r'"([^"]+)"|<([^>]+)>')
 _HAS_INCLUDE = re.compile(rf"\b__has_include\s*\(\s*(?:{_HEADER.pattern})\s*\)")
 _UNLESS_DEFINED = re.compile(r"ifndef (\w+)|if ! *defined\b *\(? *(\w+) *\)?")
 _UNROLL = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+unroll\b[ \t(]*([A-Za-z_]\w*)[ \t)]*$", re.M)
+
+
+class Tree(Protocol):
+    """Where the files lie: a commit, or the disk."""
+
+    @property
+    def name(self) -> str: ...
+    def find(self, folder: str, name: str) -> str | None: ...
+    def text(self, path: str) -> str: ...
 
 
 class _Directive(NamedTuple):
@@ -93,8 +101,8 @@ def _scanned(text: str, path: str) -> _File:
 
 
 class _Writer:
-    def __init__(self, commit: Commit, folders: Sequence[str], defined: Collection[str]) -> None:
-        self._commit, self._folders = commit, folders
+    def __init__(self, tree: Tree, folders: Sequence[str], defined: Collection[str]) -> None:
+        self._tree, self._folders = tree, folders
         self._files: dict[str, _File] = {}
         self._open: list[str] = []  # the files being written, outermost first
         # For each open branch, the guards that are certain to be defined if it is taken.
@@ -104,7 +112,7 @@ class _Writer:
         self.pieces: list[str] = []
 
     def add(self, path: str) -> None:
-        self._files[path] = _scanned(_unwrapped(self._commit.text(path)), path)
+        self._files[path] = _scanned(_unwrapped(self._tree.text(path)), path)
         self._enter(path)
         del self._files[path]
 
@@ -120,12 +128,12 @@ class _Writer:
     def _find(self, quoted: str | None, angled: str | None) -> str | None:
         here, outermost = (posixpath.dirname(self._open[index]) for index in (-1, 0))
         folders = [here, *self._folders, outermost] if quoted else self._folders
-        found = (self._commit.find(folder or ".", quoted or angled or "") for folder in folders)
+        found = (self._tree.find(folder or ".", quoted or angled or "") for folder in folders)
         return next(filter(None, found), None)
 
     def _enter(self, path: str) -> None:
         if path not in self._files:
-            self._files[path] = _scanned(self._commit.text(path), path)
+            self._files[path] = _scanned(self._tree.text(path), path)
         file = self._files[path]
         if any(file.guard in guards for guards in self._certain):
             return
@@ -195,15 +203,15 @@ def _label(path: str) -> str:
 
 
 def joined(
-    commit: Commit, files: Sequence[str], include_dirs: Sequence[str], defined: Collection[str]
+    tree: Tree, files: Sequence[str], include_dirs: Sequence[str], defined: Collection[str]
 ) -> str:
     """`defined` names the macros that are set from outside."""
     if not files:
         raise SourceError("files is empty: list the paths of the kernel's source.")
-    writer = _Writer(commit, include_dirs, defined)
+    writer = _Writer(tree, include_dirs, defined)
     for name in files:
-        if not (path := commit.find(".", name)):
-            raise SourceError(f"{commit.name} has no file {name[:200]!r}: mend the row's files.")
+        if not (path := tree.find(".", name)):
+            raise SourceError(f"{tree.name} has no file {name[:200]!r}: mend the row's files.")
         writer.add(path)
     return "".join(writer.pieces)
 

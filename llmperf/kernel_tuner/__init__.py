@@ -1,0 +1,1 @@
+"""Kernel Tuner's files, and a search strategy for its `tune_kernel`."""
