@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import llmperf
-from llmperf.cli import dnn, explaining, predicting, tuning
+from llmperf.cli import comparing, dnn, explaining, predicting, tuning
 from llmperf.cli.console import emit, friendly_errors, note
 from llmperf.cli.launching import (
     add_launch,
@@ -111,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
 
     predicting.add_commands(command)
     explaining.add_commands(command)
+    comparing.add_commands(command)
     analyze = command("analyze", _analyze, "count what a launch does, without a device")
     add_launch(analyze)
     add_unrun(analyze)

@@ -9,9 +9,10 @@ from typing import Any
 
 from llmperf.analysis.analyzer import Job
 from llmperf.analysis.frontend import checked_folders, checked_source
+from llmperf.analysis.groups import USUAL_ITEMS
 from llmperf.analysis.ir.nodes import Place
 from llmperf.analysis.unit import MAX_SOURCE_BYTES
-from llmperf.core import Prediction
+from llmperf.core import Prediction, Sizes
 from llmperf.errors import SourceError
 from llmperf.explaining.asking import Inquiry
 from llmperf.explaining.edits import Suspect
@@ -30,6 +31,7 @@ from llmperf.work import Work
 _LEAST_GAIN = 1.1
 # The best of many predictions is partly the luckiest.
 _LEAST_GAIN_OF_MANY = 1.25
+_AS_FAST = 1.03
 # Common in clouds and on desks, from the slowest to the fastest.
 _OTHER_GPUS = ("T4", "L4", "RTX 3080", "V100", "RTX 4090", "MI210", "A100", "H100")
 
@@ -58,6 +60,14 @@ def _variants(inquiry: Inquiry, launches: Sequence[tuple[Job, Work]]) -> tuple[V
         if p
     )
     return tuple(variants)
+
+
+def _best_lsize(variants: Sequence[Variant]) -> Sizes:
+    """Of those that are about the fastest, the most usual."""
+    least_ns = min(own.time_ns for own in variants)
+    near = [own for own in variants if own.time_ns <= _AS_FAST * least_ns]
+    distances = {own: abs(math.log(math.prod(own.lsize) / USUAL_ITEMS)) for own in near}
+    return min(near, key=lambda own: (distances[own], own.time_ns)).lsize
 
 
 def _findings(inquiry: Inquiry, physical: Physical, suspects: list[Suspect]) -> Iterator[Finding]:
@@ -135,10 +145,9 @@ def explanation_of(given: Mapping[str, Any], model: Any) -> Explanation:
     by_lsize, suspects = _variants(inquiry, shapes), suspects_of(scene)
     if by_lsize:  # launches that were counted say more than an edit does
         suspects = [own for own in suspects if (own.kind, own.text) != group_fault(scene)]
-        best = min(by_lsize, key=lambda own: own.time_ns).lsize
+        best = _best_lsize(by_lsize)
         suspects += [other_group(scene, own) for _, own in shapes if own.lsize == best]
     by_gsize = _variants(inquiry, other_gsizes(scene))
-    fixed_ns, _, resources_ns = physical.times([work])
     gpu = scene.hardware if isinstance(scene.hardware, Gpu) else None
     return replace(
         bare,
@@ -147,7 +156,7 @@ def explanation_of(given: Mapping[str, Any], model: Any) -> Explanation:
         lines=_line_costs(scene, physical),
         occupancy=occupancy_of(work, gpu) if gpu else None,
         roofline=_roofline(work, gpu, prediction.time_ns) if gpu else None,
-        busy_ns={k: float(v[0]) for k, v in (resources_ns | {"launch": fixed_ns}).items() if gpu},
+        busy_ns={k: v.item() for k, v in physical.parts_ns([work]).items()} if gpu else {},
         by_gsize=tuple(sorted(by_gsize, key=lambda own: own.gsize)),
         by_lsize=tuple(sorted(by_lsize, key=lambda own: (math.prod(own.lsize), own.lsize))),
     )

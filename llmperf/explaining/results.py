@@ -34,6 +34,9 @@ class Occupancy:
     groups: int  # on a unit at once
     limit: str  # work-items, groups, registers, local memory, or grid where groups run out
 
+    def __str__(self) -> str:
+        return f"{self.share:.0%}" if self.share >= 0.01 else "under 1%"
+
 
 @dataclass(frozen=True)
 class Roofline:

@@ -37,6 +37,11 @@ class Physical:
         busy_ns = np.array([own.busy_ns for own in found])
         return np.full(len(works), physics.fixed_ns), busy_ns, resources
 
+    def parts_ns(self, works: Sequence[Work]) -> dict[str, Floats]:
+        """The resources' busy times, with the fixed cost as "launch"."""
+        fixed_ns, _, resources_ns = self.times(works)
+        return resources_ns | {"launch": fixed_ns}
+
     def line_shares(self, work: Work) -> list[float]:
         """In the order of `work.lines`. They sum to one."""
         weights = [_weights(work, line) for line in work.lines]

@@ -42,7 +42,7 @@ class Site:
     def counts(self, cost: Cost | None = None) -> dict[str, float]:
         """What it adds to the fields of `Work`, or would add at another cost."""
         cost = cost or self.cost
-        by_item = {name: count * self.items for name, count in cost.items.items()}
+        by_item = {name: count * self.items for name, count in cost.items.items() if count}
         return by_item | {name: count * self.warps for name, count in cost.warps.items()}
 
 

@@ -74,7 +74,7 @@ def explanation_text(own: Explanation) -> str:
     if bound := bound_text(own):
         lines.append(f"  Bound by {bound}.")
     if own.occupancy:
-        lines.append(f"  Occupancy {own.occupancy.share:.0%}: {limit_text(own)}.")
+        lines.append(f"  Occupancy {own.occupancy}: {limit_text(own)}.")
     if costliest := [line for line in own.lines[:_LINES_SHOWN] if line.share >= _LEAST_SHARE]:
         lines.append("Costliest lines:")
     width = max((len(place_text(line.file, line.line)) for line in costliest), default=0)

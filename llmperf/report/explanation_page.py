@@ -39,7 +39,7 @@ def _summary(own: Explanation) -> Iterator[Html]:
     if bound := words.bound_text(own):
         yield figure_card("Bound", time.bound, f"By {bound}.")
     if own.occupancy:
-        yield figure_card("Occupancy", f"{own.occupancy.share:.0%}", f"{words.limit_text(own)}.")
+        yield figure_card("Occupancy", str(own.occupancy), f"{words.limit_text(own)}.")
 
 
 def _anchor(own: Explanation, file: str, line: int | None) -> str | None:

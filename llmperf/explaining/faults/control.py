@@ -96,7 +96,7 @@ def barriers(scene: Scene) -> Iterator[Suspect]:
         "barriers",
         weighed_places({site: site.warps for site in sites}),
         f"Each {scene.say('work-item', 'thread')} waits at {each:.0f} barriers.",
-        "Halve them, by doing more between two or by using two buffers in turn.",
+        "Halve them: do more between two, use two buffers in turn, or finish within a warp.",
         edited(work, [*halved, {"chain_local_loads": -each / 2}]),
     )
 

@@ -72,7 +72,7 @@ def local_memory(scene: Scene) -> Iterator[Suspect]:
         "occupancy",
         _declaration(scene, scene.name_of(largest), weighed_places(uses)),
         f"With {work.local_bytes} bytes of {memory} memory each, a unit holds only "
-        f"{counted(own.groups, group)}: {own.share:.0%} occupancy.",
+        f"{counted(own.groups, group)}: {own} occupancy.",
         f"Keep to {room_bytes} bytes, or share them in a larger {group}.",
         replace(work, local_bytes=room_bytes),
     )
@@ -90,7 +90,7 @@ def registers(scene: Scene) -> Iterator[Suspect]:
         yield Suspect("spill", (), text, advice, replace(work, registers=most))
     elif found := _held_back(scene, "registers"):
         room = gpu.registers_per_unit // (_wanted_groups(work, gpu) * _lanes(work, gpu))
-        text = f"{need}, which leaves {found[1].share:.0%} occupancy."
+        text = f"{need}, which leaves {found[1]} occupancy."
         yield Suspect("occupancy", (), text, advice, replace(work, registers=room))
 
 
@@ -107,7 +107,7 @@ def few_groups(scene: Scene) -> Iterator[Suspect]:
         "few-groups",
         (),
         f"{counted(groups, group)} of {math.prod(work.lsize)} leave the {gpu.compute_units} units "
-        f"at {own.share:.0%} occupancy, while each {scene.say('work-item', 'thread')} makes "
+        f"at {own} occupancy, while each {scene.say('work-item', 'thread')} makes "
         f"{trips:.0f} trips.",
         f"Share the loops' trips among about {groups * factor} {group}s, if they are independent.",
         replace(
@@ -135,7 +135,8 @@ def group_fault(scene: Scene) -> tuple[str, str] | None:
     own = occupancy_of(scene.work, gpu)
     if own.limit == "groups" and own.share <= _ENOUGH:
         return "occupancy", (
-            f"{subject} give {own.share:.0%} occupancy, as a unit holds at most {own.groups}."
+            f"{subject} give {own} occupancy, as a unit holds at most {own.groups}, and "
+            f"{groups_of(scene.work)} must be started."
         )
     return None
 

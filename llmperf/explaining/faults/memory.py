@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from llmperf.analysis.counting.warps import LINE_BYTES, SECTOR_BYTES
-from llmperf.analysis.facts.code import DATA
+from llmperf.analysis.facts.code import DATA, GROUP, LANE
 from llmperf.analysis.ir.nodes import Place
 from llmperf.explaining.edits import Changes, Suspect, edited, groups_of, times, within_sectors
 from llmperf.explaining.sites import Scene, Site, listed, weighed_places
@@ -15,6 +15,7 @@ from llmperf.explaining.sites import Scene, Site, listed, weighed_places
 _WASTEFUL = 1.75
 _LEAST_REPEATS = 4
 _WORD_BYTES = 4
+_UNROLLED = 4  # trips
 
 
 def by_array(scene: Scene, sites: Iterable[Site]) -> list[list[Site]]:
@@ -145,6 +146,17 @@ def repeated_stores(scene: Scene) -> Iterator[Suspect]:
         )
 
 
+def _counting(scene: Scene, accesses: list[Site]) -> list[Site]:
+    """The arithmetic of their indices and of their loops, which unrolling mostly removes."""
+    code = scene.code
+    loops = {code.flow.loop_of[code.block_of[site.found].label] for site in accesses}
+    jumps = {block.instructions[-1] for loop in loops for block in code.exiting.get(loop, ())}
+    needed = code.feeding(found.args[0] for found in (*jumps, *(site.found for site in accesses)))
+    uniform = {found for found in needed if not code.depends(found.result) & (GROUP | LANE | DATA)}
+    counting = uniform | {jump for jump in jumps if code.source(jump.args[0]) in uniform}
+    return [site for site in scene.sites if site.found in counting and not site.request]
+
+
 def private_arrays(scene: Scene) -> Iterator[Suspect]:
     if not (sites := scene.accesses("private", "load", "store")):
         return
@@ -156,7 +168,9 @@ def private_arrays(scene: Scene) -> Iterator[Suspect]:
     waits = [*scene.accesses("local", "load"), *(s for s in scene.sites if s.found.op == "barrier")]
     share = own / max(own + sum(site.groups for site in waits), 1)
     shorter = {"chain_local_loads": -share * scene.work.chain_local_loads}
-    mended = edited(scene.work, [shorter, *(times(site.counts(), -1) for site in sites)])
+    changes = [shorter, *(times(site.counts(), -1) for site in sites)]
+    changes += [times(site.counts(), 1 / _UNROLLED - 1) for site in _counting(scene, sites)]
+    mended = edited(scene.work, changes)
     yield Suspect(
         "private-array",
         weighed_places({site: site.warps for site in sites}),
