@@ -133,9 +133,15 @@ def test_given_arrays_decide_whether_a_gather_is_scattered():
     assert "gather" not in kinds(explain(source, args={"at": order}))
 
 
-def test_a_fault_in_a_header_is_placed_there(tmp_path):
-    (tmp_path / "step.h").write_text("float next(float v) {\n    return v * v + 0.1;\n}\n")
-    source = looping("int j = 0; j < 64; j++", "v = next(v)", '#include "step.h"\n')
+STEP = "float next(float v) {\n    return v * v + 0.1;\n}\n"
+
+
+@pytest.mark.parametrize("start", ['#include "lib/all.h"\n', f'#line 1 "step.h"\n{STEP}'])
+def test_a_fault_in_a_header_is_placed_there(tmp_path, start):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/all.h").write_text('#include "step.h"\n')
+    (tmp_path / "lib/step.h").write_text(STEP)
+    source = looping("int j = 0; j < 64; j++", "v = next(v)", start)
     found = explain(source, include_dirs=[tmp_path])
     assert (found.findings[0].file, found.findings[0].line) == ("step.h", 2)
     assert "step.h:2  return v * v + 0.1;" in str(found)

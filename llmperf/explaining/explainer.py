@@ -2,27 +2,23 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from llmperf.analysis.analyzer import Job
 from llmperf.analysis.frontend import checked_folders, checked_source
 from llmperf.analysis.groups import USUAL_ITEMS
 from llmperf.analysis.ir.nodes import Place
-from llmperf.analysis.unit import MAX_SOURCE_BYTES
 from llmperf.core import Prediction, Sizes
-from llmperf.errors import SourceError
 from llmperf.explaining.asking import Inquiry
 from llmperf.explaining.edits import Suspect
 from llmperf.explaining.faults import suspects_of
 from llmperf.explaining.faults.launch import group_fault, occupancy_of, other_group
 from llmperf.explaining.results import Explanation, Finding, LineCost, Roofline, Variant
 from llmperf.explaining.shares import Physical
-from llmperf.explaining.sites import Scene, line_of, sites_of
+from llmperf.explaining.sites import Scene, sites_of
+from llmperf.explaining.sources import line_of, sources_of
 from llmperf.explaining.sweeps import other_gsizes, other_lsizes
-from llmperf.files import read_text
 from llmperf.gpus import Gpu
 from llmperf.physics.generations import generation_of
 from llmperf.work import Work
@@ -34,16 +30,6 @@ _LEAST_GAIN_OF_MANY = 1.25
 _AS_FAST = 1.03
 # Common in clouds and on desks, from the slowest to the fastest.
 _OTHER_GPUS = ("T4", "L4", "RTX 3080", "V100", "RTX 4090", "MI210", "A100", "H100")
-
-
-def _sources(given: Mapping[str, Any], work: Work | None) -> dict[str, str]:
-    """The source, and those of its headers that have lines that run."""
-    sources = {"": checked_source(given["kernel_src"])}
-    for name in sorted({line.file for line in work.lines if line.file} if work else ()):
-        for folder in reversed(checked_folders(given.get("include_dirs", ()))):
-            with suppress(SourceError):
-                sources[name] = read_text(Path(folder, name), MAX_SOURCE_BYTES, SourceError)
-    return sources
 
 
 def _variants(inquiry: Inquiry, launches: Sequence[tuple[Job, Work]]) -> tuple[Variant, ...]:
@@ -134,7 +120,9 @@ def explanation_of(given: Mapping[str, Any], model: Any) -> Explanation:
     """`given` holds `predict`'s arguments."""
     inquiry = Inquiry.of(given, model)
     prediction, work, job = inquiry.prediction, inquiry.work, inquiry.request.job
-    launch, sources = inquiry.request.launch, _sources(given, work)
+    launch, folders = inquiry.request.launch, checked_folders(given["include_dirs"])
+    files = {line.file for line in work.lines} if work else set()
+    sources = sources_of(checked_source(given["kernel_src"]), folders, files)
     bare = Explanation(
         prediction, launch.gsize, launch.lsize or (), sources, by_device=_by_device(inquiry)
     )

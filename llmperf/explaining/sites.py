@@ -97,11 +97,6 @@ def listed(names: Sequence[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def line_of(sources: Mapping[str, str], place: Place) -> str:
-    lines = sources.get(place.file, "").split("\n", place.line)
-    return lines[place.line - 1].strip() if 0 < place.line <= len(lines) else ""
-
-
 class _Watched:
     """Stands for a counter's ledger, and keeps what it is asked to sum."""
 

@@ -91,7 +91,8 @@ def _source_rows(own: Explanation, file: str, has_links: bool) -> Iterator[Html]
 def _sources(own: Explanation, has_links: bool) -> Iterator[Html]:
     if own.lines:
         yield faint("Beside each line is its share of the predicted time, the fixed cost apart.")
-    for file in own.sources:
+    running = {line.file for line in own.lines} or own.sources.keys()
+    for file in (file for file in own.sources if file in running):
         if file:
             yield tag("h3", file)
         yield tag("div", *_source_rows(own, file, has_links), class_="source")

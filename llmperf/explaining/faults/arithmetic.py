@@ -9,7 +9,8 @@ from llmperf.analysis.facts.costs import Cost, find_costs
 from llmperf.analysis.facts.requests import find_requests
 from llmperf.analysis.ir.nodes import F32, Instruction, Place, Type
 from llmperf.explaining.edits import Suspect, edited, times
-from llmperf.explaining.sites import Scene, Site, line_of, listed, weighed_places
+from llmperf.explaining.sites import Scene, Site, listed, weighed_places
+from llmperf.explaining.sources import line_of
 from llmperf.work import Work
 
 _BASIC = ("add", "mul", "fma", "other")

@@ -106,9 +106,9 @@ def few_groups(scene: Scene) -> Iterator[Suspect]:
     yield Suspect(
         "few-groups",
         (),
-        f"{counted(groups, group)} of {math.prod(work.lsize)} leave the {gpu.compute_units} units "
-        f"at {own} occupancy, while each {scene.say('work-item', 'thread')} makes "
-        f"{trips:.0f} trips.",
+        f"With {counted(groups, group)} of {math.prod(work.lsize)}, the {gpu.compute_units} units "
+        f"have {own} occupancy, while each {scene.say('work-item', 'thread')} makes {trips:.0f} "
+        "trips.",
         f"Share the loops' trips among about {groups * factor} {group}s, if they are independent.",
         replace(
             work,

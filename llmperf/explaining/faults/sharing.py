@@ -57,7 +57,7 @@ def global_atomics(scene: Scene) -> Iterator[Suspect]:
     few = _GROUPS_A_UNIT * scene.hardware.compute_units
     if is_of_each and work.atomic_contention < _LEAST_ATOMICS * groups:
         groups = min(groups, few)
-    if not arrays or work.atomic_contention < _LEAST_ATOMICS * groups:
+    if not arrays or work.atomic_contention < max(_LEAST_ATOMICS * groups, WARP):
         return
     # The contention is known only of the worst array: that whose lanes collide most.
     name, sites = max(arrays.items(), key=lambda pair: sum(map(_atomic_turns, pair[1])))
