@@ -108,8 +108,8 @@ def _asked(own: Timed, is_bare: bool) -> Asked:
     return Asked(own.source, own.kernel, own.defines, own.language, own.gsize, own.lsize, *given)
 
 
-def read_rows(config: Config, folder: Path, *, with_bare: bool = True) -> list[Row]:
-    """A wide set's rows come twice: as they are, and bare."""
+def read_rows(config: Config, folder: Path, *, to_fit: bool = False) -> list[Row]:
+    """A wide set's rows come twice, as they are and bare, unless they are only `to_fit` a centre."""
     timings = read_timings(folder, config.gpus.per_group, config.seed)
     if not timings:
         raise DataError(
@@ -121,8 +121,8 @@ def read_rows(config: Config, folder: Path, *, with_bare: bool = True) -> list[R
         timings = [own for own in timings if parts[own.family] != "test"]
     groups, weights = _groups(timings), _weights(timings, config)
     kept, gpus = Counter(groups), [_gpu(own.device, own.device_info) for own in timings]
-    asked = [(i, False) for i in range(len(timings))]
-    asked += [(i, True) for i, own in enumerate(timings) if with_bare and own.set in wide]
+    asked = [(i, False) for i in range(len(timings)) if weights[i] or not to_fit]
+    asked += [(i, True) for i, own in enumerate(timings) if own.set in wide and not to_fit]
     distinct = sorted(set(gpus), key=lambda gpu: gpu.slug)
     with Progress("Analysing", len(asked), "rows") as progress:
         found = analysed([_asked(timings[i], bare) for i, bare in asked], distinct, progress.update)

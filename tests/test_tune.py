@@ -1,0 +1,171 @@
+import json
+
+import numpy as np
+import pytest
+from conftest import SAXPY, refusal, run
+
+import llmperf
+from llmperf.arguments import Field, Parameter
+from llmperf.core import Measurement
+from llmperf.harness.outputs import difference
+from llmperf.tuning.finals import is_tie, retimed
+from llmperf.tuning.predicting import Predictor
+from llmperf.tuning.problem import stated_problem
+from llmperf.tuning.search import Search
+from llmperf.tuning.space import Space
+from llmperf.tuning.surveying import survey
+
+COPY = """
+kernel void copy(global const float *in, global float *out) {
+    size_t x = get_global_id(0), y = get_global_id(1);
+#if BROKEN
+    nonsense;
+#endif
+    out[y * 4096 + x] = in[BY_ROWS ? y * 4096 + x : x * 4096 + y];
+}
+"""
+# MODE 1 computes the same by far more work, 2 skips half of it, and 3 writes out of bounds.
+MODES = """
+kernel void square(global const float *x, global float *y, int n) {
+    int i = get_global_id(0);
+    float own = x[i];
+    for (int k = 0; k < (MODE == 1) * 300; k++) own = sqrt(own * own);
+    if (MODE != 2 || i < n / 2) y[i + (MODE == 3) * 4096] = own * own;
+}
+"""
+
+
+def test_with_no_device_the_model_ranks_and_says_what_it_left_out():
+    params = {"BY_ROWS": [0, 1], "BROKEN": [0, 1], "TYPO": [1]}
+    ranking = llmperf.tune(
+        COPY, (4096, 4096), params=params, restrictions="lsize_x * lsize_y == 256", device="V100"
+    )
+    best, times = ranking[0], [own.time_ns for own in ranking]
+    assert best.params["BY_ROWS"] == 1 and best.lsize[0] >= 32 and best.measured is None
+    assert times == sorted(times) and len(ranking) == len(ranking.failures) == 18
+    assert all("nonsense" in own.reason for own in ranking.failures)
+    assert (ranking.baseline.lsize, ranking.baseline.params["BY_ROWS"]) == ((16, 16), 0)
+    assert "Nothing uses TYPO" in ranking.warnings[0]
+    again = llmperf.predict(
+        COPY, best.gsize, best.lsize, defines=best.defines, device="V100", model="fast"
+    )
+    assert again.time_ns == pytest.approx(best.predicted.time_ns)
+
+
+def test_assumed_lengths_do_not_shrink_with_the_launch():
+    source = """kernel void k(global float *x, int n) {
+        int i = get_global_id(0); if (i < n) x[i] *= 2; }"""
+    ranking = llmperf.tune(source, "(1 << 24) * F", 256, params={"F": [1, 2]})
+    assert ranking[1].time_ns < 1.5 * ranking[0].time_ns
+
+
+def test_no_local_size_is_offered_that_overruns_the_kernels_array():
+    source = """kernel void k(global float *x) { local float s[128]; int i = get_local_id(0);
+        s[i] = x[get_global_id(0)]; barrier(CLK_LOCAL_MEM_FENCE);
+        x[get_global_id(0)] = s[get_local_size(0) - 1 - i]; }"""
+    assert {own.lsize for own in llmperf.tune(source, 1 << 20)} == {(32,), (64,), (128,)}
+
+
+def test_workers_predict_as_this_process_does():
+    problem = stated_problem(
+        COPY, (4096, 4096), (32, "4"), params={"BY_ROWS": range(8), "BROKEN": [0, 1]}
+    )
+    shared, alone = Predictor(problem, "A100"), Predictor(problem, "A100")
+    shared(range(16))
+    shared.close()
+    for row in (0, 2, 3):
+        alone([row])
+        assert str(shared.results[row]) == str(alone.results[row])
+
+
+def test_on_a_device_wrong_and_broken_configurations_are_left_out():
+    ranking = llmperf.tune(MODES, 1 << 14, 64, params={"MODE": [1, 0, 2, 3]}, budget=5)
+    assert [(own.params["MODE"], own.is_tied) for own in ranking] == [(0, True), (1, False)]
+    assert ranking.baseline is ranking[1] and len(ranking[0].measured.samples_ns) >= 21
+    reasons = {own.params["MODE"]: own.reason for own in ranking.failures}
+    assert "y[8192] is" in reasons[2]
+    assert 3 in reasons
+    assert "as fast as the baseline" in str(ranking) and "4 measured" in str(ranking)
+    unchecked = llmperf.tune(MODES, 1 << 14, 64, params={"MODE": [0, 2]}, budget=1, check=["x"])
+    assert len(unchecked) == 2
+
+
+def test_results_may_differ_by_rounding_only():
+    floats = Parameter("y", "float *", "global", 4, (Field("", 0, "float32", 1),))
+    wanted = np.array([1, 0, np.nan, np.inf, 2], np.float32)
+
+    def found(values, tolerance=None):
+        values = np.array(values, np.float32).view(np.uint8)
+        return difference(values, wanted.view(np.uint8), floats, tolerance)
+
+    assert not found([1.0001, 1e-5, np.nan, np.inf, 2, 7])
+    assert "y[0] is 1.01, not 1.0" in found([1.01, 0, np.nan, np.inf, 2])
+    assert not found([1.01, 0, np.nan, np.inf, 2], 0.02)
+    assert "y[4] is nan" in found([1, 0, np.nan, np.inf, np.nan])
+
+
+def test_a_drift_does_not_decide_the_finals():
+    calls = []
+
+    def time(row):
+        calls.append(row)
+        time_ns = [100, 100.5, 120][row] * (1 + len(calls) // 3.001 / 4)
+        return Measurement(time_ns, (1,), "made up")
+
+    results, tied = retimed(time, [2, 1, 0], lambda: None)
+    assert tied == {0, 1} and results[0].time_ns < results[1].time_ns
+    assert calls[:3] != calls[3:6] and sorted(calls[3:6]) == [0, 1, 2]
+    assert is_tie([90, 130, 95, 125], [100] * 4) and not is_tie([109, 111, 110, 110], [100] * 4)
+
+
+def test_a_large_space_is_sampled_and_measurements_correct_a_wrong_model():
+    space = Space.of({name: tuple(2**i for i in range(8)) for name in "ABCD"})
+    asked = []
+
+    def log_ns(row, best):
+        return 10 + 0.05 * ((space.rows[row] - best) ** 2).sum()
+
+    def predict(rows):
+        asked.extend(rows)
+        return [log_ns(row, [2, 5, 3, 3]) for row in rows]
+
+    found = survey(space, predict, 80)
+    assert len(asked) == len(set(asked)) == 80
+    assert min(log_ns(row, [2, 5, 3, 3]) for row in asked) == 10
+    search, seen = Search(space, found), []
+    for _ in range(20):
+        seen.append(log_ns(row := search.ask(), [4, 3, 3, 4]))
+        search.tell(row, np.exp(seen[-1]))
+    assert seen[0] > 10.3 and min(seen) < 10.06
+
+
+def test_the_command_prints_a_table_or_json(tmp_path):
+    (tmp_path / "k.cl").write_text(COPY)
+    flags = ["tune", "k.cl", "-p", "BY_ROWS=0,1", "-p", "X=[2**i for i in range(3, 6)]"]
+    flags += ["--grid", "4096/X,512", "--block", "X,8", "-r", "X > 8", "--baseline", "X=32"]
+    record = json.loads(run("llmperf", *flags, "-d", "T4", "--json", cwd=tmp_path).stdout)
+    assert (record["allowed"], record["baseline"]["params"]) == (4, {"BY_ROWS": 0, "X": 32})
+    assert record["configurations"][0]["gsize"] == [4096, 4096]
+    assert "has no value" in refusal("llmperf", "tune", "k.cl", "-g", 64, "-p", "X", cwd=tmp_path)
+
+
+def test_a_notebook_shows_values_as_text():
+    ranking = llmperf.tune(SAXPY, 1024, 64, params={"T": ["<b>"]})
+    assert "&lt;b&gt;" in ranking._repr_html_() and "<b>" not in ranking._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("named", "message"),
+    [
+        ({"budget": -1}, "budget is -1"),
+        ({"analyses": 0.5}, "analyses is 0.5"),
+        ({"baseline": {"lsize_x": 7}}, "No allowed configuration has lsize_x=7"),
+        ({"device": "no such"}, "no such"),
+        ({"kernel": "other"}, "saxpy"),
+        ({"check": "y"}, "a list of buffers"),
+        ({"budget": 1, "check": ["z"]}, "choose among x, y"),
+    ],
+)
+def test_bad_settings_are_explained(named, message):
+    with pytest.raises(llmperf.LlmperfError, match=message):
+        llmperf.tune(SAXPY, 1024, **named)
