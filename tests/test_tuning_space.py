@@ -60,7 +60,36 @@ def test_an_expression_that_is_more_than_small_arithmetic_is_refused(text, messa
         Expression(text, ["X"])({"X": 1})
 
 
-@given(st.lists(st.sampled_from([*"X 2 0 -1 .5 'a' ( ) [ ] , + * / % ** << < in".split(), "min("])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                *[
+                    "X",
+                    "2",
+                    "0",
+                    "-1",
+                    ".5",
+                    "'a'",
+                    "(",
+                    ")",
+                    "[",
+                    "]",
+                    ",",
+                    "+",
+                    "*",
+                    "/",
+                    "%",
+                    "**",
+                    "<<",
+                    "<",
+                    "in",
+                ],
+                "min(",
+            ]
+        )
+    )
+)
 def test_any_expression_has_a_value_or_a_message(words):
     try:
         found = Expression(" ".join(words), ["X"])({"X": 3})

@@ -109,7 +109,7 @@ def _asked(own: Timed, is_bare: bool) -> Asked:
 
 
 def read_rows(config: Config, folder: Path, *, to_fit: bool = False) -> list[Row]:
-    """A wide set's rows come twice, as they are and bare, unless they are only `to_fit` a centre."""
+    """A wide set's rows come twice, as they are and bare, unless only `to_fit` a centre."""
     timings = read_timings(folder, config.gpus.per_group, config.seed)
     if not timings:
         raise DataError(
