@@ -1,7 +1,7 @@
 """Explain pairs of kernels with one planted fault each, or count the findings in a folder.
 
 python scripts/check_findings.py -d A100 -d "RTX 4090"
-python scripts/check_findings.py --folder kernels
+python scripts/check_findings.py --folder kernels -m fast
 """
 
 import argparse
@@ -34,10 +34,10 @@ class Pair(NamedTuple):
         lines = enumerate(self.source.splitlines(), 1)
         return next(number for number, text in lines if text.endswith(f"// {self.name}"))
 
-    def explained(self, version: str, device: str):
+    def explained(self, version: str, device: str, model: str | None = "fast"):
         gsize = (version == "mended" and self.mended_gsize) or self.gsize
         own = {"kernel": f"{self.name}_{version}", "args": self.args, "device": device}
-        return llmperf.explain(self.source, gsize, self.lsize, **own, model="fast")
+        return llmperf.explain(self.source, gsize, self.lsize, **own, model=model)
 
 
 STEPS = {"steps": 256}
@@ -59,13 +59,14 @@ PAIRS = (
 )
 
 
-def check_pairs(device: str) -> None:
+def check_pairs(device: str, model: str | None) -> None:
     print(f"{device}: the gain in the finding, and that predicted from the mended source")
     passed = 0
     for pair in PAIRS:
-        slow, mended = (pair.explained(version, device) for version in ("slow", "mended"))
-        named = [own for own in slow.findings if (own.kind, own.line) == (pair.kind, pair.line)]
-        is_gone = all(own.kind != pair.kind for own in mended.findings)
+        slow, mended = (pair.explained(own, device, model) for own in ("slow", "mended"))
+        found = slow.findings + slow.minor
+        named = [own for own in found if (own.kind, own.line) == (pair.kind, pair.line)]
+        is_gone = all(own.kind != pair.kind for own in mended.findings + mended.minor)
         passed += bool(named) and is_gone
         gain = f"{named[0].gain:.2f}" if named else "missed"
         ratio = slow.prediction.time_ns / mended.prediction.time_ns
@@ -75,13 +76,15 @@ def check_pairs(device: str) -> None:
     print(f"  {passed} of {len(PAIRS)} are named with their line, and not in the mended kernel")
 
 
-def check_folder(folder: Path, device: str) -> None:
+def check_folder(folder: Path, device: str, model: str | None) -> None:
     kinds, counts = Counter(), Counter()
     for file in sorted(folder.glob("*.cl")):
         source = file.read_text()
         for kernel in parse(source, None, [folder]).kernels:
             own = {"kernel": kernel.name, "include_dirs": [folder], "device": device}
-            found = llmperf.explain(source, SIZES[kernel.dimensions], **own, model="fast").findings
+            explanation = llmperf.explain(source, SIZES[kernel.dimensions], **own, model=model)
+            found = explanation.findings
+            kinds.update(f"minor {finding.kind}" for finding in explanation.minor)
             counts[len(found)] += 1
             kinds.update(finding.kind for finding in found)
             for finding in found:
@@ -95,13 +98,14 @@ def check_folder(folder: Path, device: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-d", "--device", action="append")
+    parser.add_argument("-m", "--model")
     parser.add_argument("--folder", type=Path, help="of OpenCL files")
     options = parser.parse_args()
     for device in options.device or ["A100"]:
         if options.folder:
-            check_folder(options.folder, device)
+            check_folder(options.folder, device, options.model)
         else:
-            check_pairs(device)
+            check_pairs(device, options.model)
 
 
 if __name__ == "__main__":

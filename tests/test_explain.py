@@ -33,7 +33,7 @@ def test_a_planted_fault_is_named_with_its_line_and_not_once_mended(pair):
     slow, mended = (pair.explained(version, "A100") for version in ("slow", "mended"))
     first = slow.findings[0]
     assert (first.kind, first.line) == (pair.kind, pair.line)
-    assert pair.kind not in kinds(mended)
+    assert pair.kind not in kinds(mended) and not mended.minor
     # The mended source is counted afresh, which the gain is not.
     assert 0.5 < first.gain / (slow.prediction.time_ns / mended.prediction.time_ns) < 2
 
@@ -106,9 +106,11 @@ def test_other_faults(source, launch, kind, line, words):
     assert finding.line == line and words in finding.text
 
 
-def test_a_fault_that_costs_nothing_on_this_gpu_is_not_reported():
+def test_a_fault_that_costs_nothing_here_is_only_mentioned():
     source = "kernel void k(global float *x) { x[get_global_id(0)] *= 0.3; }"
-    assert "fp64" not in kinds(explain(source, 1 << 26))
+    found = explain(source, 1 << 26)
+    assert not found.findings and [own.kind for own in found.minor] == ["fp64"]
+    assert "The constant 0.3" in str(found) and "The constant 0.3" in found.html()
     assert "fp64" in kinds(explain(source.replace("0.3", "exp(0.3 * get_local_id(0))"), 1 << 26))
 
 

@@ -11,6 +11,8 @@ from llmperf.analysis.ir.nodes import Place
 from llmperf.work import Work
 
 WARP = 32
+# A waste of this factor is glaring, in code that is this share of its kind.
+GLARING, MUCH = 4, 0.25
 # By the fields of `Work`, an entry of a dict as "instructions.fp64".
 Changes = Mapping[str, float]
 
@@ -23,6 +25,7 @@ class Suspect(NamedTuple):
     text: str
     advice: str
     mended: Work
+    is_glaring: bool = False  # worth a word even where it costs little
 
 
 def groups_of(work: Work) -> int:

@@ -1,7 +1,7 @@
 """A request to its `Explanation`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -56,27 +56,38 @@ def _best_lsize(variants: Sequence[Variant]) -> Sizes:
     return min(near, key=lambda own: (distances[own], own.time_ns)).lsize
 
 
-def _findings(inquiry: Inquiry, physical: Physical, suspects: list[Suspect]) -> Iterator[Finding]:
+def _finding(suspect: Suspect, gain: float, time_ns: float) -> Finding:
+    (file, line), *others = suspect.places or (Place("", 0),)
+    return Finding(
+        kind=suspect.kind,
+        file=file,
+        line=line or None,
+        other_lines=tuple(sorted(own.line for own in others if own.file == file)),
+        text=suspect.text,
+        advice=suspect.advice,
+        gain=gain,
+        mended_ns=time_ns / gain,
+    )
+
+
+def _findings(
+    inquiry: Inquiry, physical: Physical, suspects: list[Suspect]
+) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """Those worth mending, and the minor ones."""
     assert inquiry.work
     works = [inquiry.work, *(suspect.mended for suspect in suspects)]
     fixed_ns, busy_ns, _ = physical.times(works)
     physical_gains = ((fixed_ns + busy_ns)[0] / (fixed_ns + busy_ns)[1:]).tolist()
     before, *after = inquiry.answers(list(map(inquiry.about_work, works)))
+    major, minor, time_ns = [], [], inquiry.prediction.time_ns
     for suspect, mended, physical_gain in zip(suspects, after, physical_gains, strict=True):
         gain = before.time_ns / mended.time_ns if before and mended else 1
         least = _LEAST_GAIN_OF_MANY if suspect.kind == "group-shape" else _LEAST_GAIN
         if gain >= least and physical_gain >= math.sqrt(least):
-            (file, line), *others = suspect.places or (Place("", 0),)
-            yield Finding(
-                kind=suspect.kind,
-                file=file,
-                line=line or None,
-                other_lines=tuple(sorted(own.line for own in others if own.file == file)),
-                text=suspect.text,
-                advice=suspect.advice,
-                gain=gain,
-                mended_ns=inquiry.prediction.time_ns / gain,
-            )
+            major.append(_finding(suspect, gain, time_ns))
+        elif suspect.is_glaring:
+            minor.append(_finding(suspect, max(min(gain, physical_gain), 1), time_ns))
+    return tuple(sorted(major, key=lambda own: -own.gain)), tuple(minor)
 
 
 def _roofline(work: Work, gpu: Gpu, time_ns: float) -> Roofline | None:
@@ -136,11 +147,13 @@ def explanation_of(given: Mapping[str, Any], model: Any) -> Explanation:
         best = _best_lsize(by_lsize)
         suspects += [other_group(scene, own) for _, own in shapes if own.lsize == best]
     by_gsize = _variants(inquiry, other_gsizes(scene))
+    findings, minor = _findings(inquiry, physical, suspects)
     gpu = scene.hardware if isinstance(scene.hardware, Gpu) else None
     return replace(
         bare,
         work=work,
-        findings=tuple(sorted(_findings(inquiry, physical, suspects), key=lambda own: -own.gain)),
+        findings=findings,
+        minor=minor,
         lines=_line_costs(scene, physical),
         occupancy=occupancy_of(work, gpu) if gpu else None,
         roofline=_roofline(work, gpu, prediction.time_ns) if gpu else None,

@@ -68,6 +68,7 @@ class Explanation:
     sources: dict[str, str]  # by a line's `file`
     work: Work | None = None  # None if nothing could be counted, and then the rest is empty too
     findings: tuple[Finding, ...] = ()  # the greatest gain first
+    minor: tuple[Finding, ...] = ()  # glaring faults that cost little in this launch
     lines: tuple[LineCost, ...] = ()  # the costliest first
     occupancy: Occupancy | None = None  # this and the roofline only on a GPU
     roofline: Roofline | None = None

@@ -13,6 +13,7 @@ NOT_COUNTED = (
     "and a model that uses counts."
 )
 NO_FINDINGS = "No known fault whose mending is predicted to gain 10% or more."
+MINOR = "Also seen, with under 10% to gain at this size on this device:"
 _BOUNDS = {
     "bandwidth": "moving its data to and from the device's memory",
     "cache": "the requests and sectors that go through the caches",
@@ -63,6 +64,10 @@ def gain_text(finding: Finding) -> str:
     return f"{gain}x faster, {format_time(finding.mended_ns)}"
 
 
+def minor_text(finding: Finding) -> str:
+    return f"{where_text(finding)}, {finding.kind}: {finding.text}"
+
+
 def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
@@ -88,6 +93,12 @@ def explanation_text(own: Explanation) -> str:
             lines += textwrap.wrap(text, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4)
     if more := own.findings[_FINDINGS_SHOWN:]:
         lines.append(f"  and {len(more)} more, which --json and --html show")
+    if own.minor:
+        lines.append(MINOR)
+    for finding in own.minor[:_LINES_SHOWN]:
+        lines += textwrap.wrap(
+            minor_text(finding), _WIDTH, initial_indent=" " * 2, subsequent_indent=" " * 4
+        )
     return "\n".join(lines)
 
 

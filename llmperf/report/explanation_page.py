@@ -174,7 +174,8 @@ def _body(own: Explanation, has_links: bool) -> Iterator[Html]:
     yield cards(_summary(own))
     found = cards(_finding(own, finding, has_links) for finding in own.findings)
     none = tag("p", words.NO_FINDINGS if own.work else words.NOT_COUNTED)
-    yield section("Findings", found if own.findings else none)
+    minor = [faint(words.MINOR), bullets(list(map(words.minor_text, own.minor)))] * bool(own.minor)
+    yield section("Findings", found if own.findings else none, *minor)
     yield section("Source", *_sources(own, has_links))
     if charts := list(_charts(own)):
         legend = faint("This launch is in orange. Bands and thin lines are 80% intervals.")

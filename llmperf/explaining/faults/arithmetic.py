@@ -59,6 +59,10 @@ def _is_double(type_: Type) -> bool:
     return type_.scalar.kind == "float" and type_.scalar.bits == 64
 
 
+def _names_double(scene: Scene) -> bool:
+    return bool(re.search(r"\bdouble\d*\b", scene.job.subject.kernel.excerpt))
+
+
 def _double_constant(scene: Scene, place: Place) -> str:
     """The first on that line, which a macro may stand for."""
     text = _COMMENT.sub("", line_of(scene.sources, place))
@@ -79,7 +83,7 @@ def _cause(scene: Scene, sites: list[Site], places: tuple[Place, ...]) -> tuple[
             return place, text, f"{advice}, and likewise any other constant."
     calls = {s: _instructions(s) for s in sites if s.found.op == "call" and s.found.place.line}
     calls = {s: n for s, n in calls.items() if _operations(s, "fp64_").keys() - {*_BASIC}}
-    if calls and not re.search(r"\bdouble\d*\b", scene.job.subject.kernel.excerpt):
+    if calls and not _names_double(scene):
         found = max(calls, key=calls.__getitem__).found
         name = _function_of(found).replace("powi", "pow")
         advice = scene.say("Give it only floats.", f"Call {name}f, with floats.")
@@ -100,7 +104,8 @@ def double_precision(scene: Scene) -> Iterator[Suspect]:
         yield Suspect("double-data", places, text, advice, mended)
         return
     first, text, advice = _cause(scene, sites, places)
-    yield Suspect("fp64", (first, *(own for own in places if own != first)), text, advice, mended)
+    places = (first, *(own for own in places if own != first))
+    yield Suspect("fp64", places, text, advice, mended, is_glaring=not _names_double(scene))
 
 
 def slow_functions(scene: Scene) -> Iterator[Suspect]:

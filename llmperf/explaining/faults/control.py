@@ -12,6 +12,7 @@ from llmperf.explaining.sites import Scene, Site, weighed_places
 
 # A branch that leaves more of a warp's lanes at work than this is not worth a word.
 _MOST_BUSY = 0.75
+_GLARING_IDLE = 0.35  # of all instructions
 _LEAST_BARRIERS, _LEAST_IMBALANCE = 4, 2
 
 
@@ -76,6 +77,7 @@ def divergence(scene: Scene) -> Iterator[Suspect]:
         if not is_loop:
             cause = "A warp's lanes diverge at this branch"
             advice = "Let whole warps take one side: branch on the warp's number, or sort the work."
+        idle = (1 - busy) * sum(issued.values())
         is_guess = work.data_made_up and code.deciding([branches[place]]) & DATA
         yield Suspect(
             "divergence",
@@ -83,6 +85,7 @@ def divergence(scene: Scene) -> Iterator[Suspect]:
             f"{cause}, and {1 - busy:.0%} of them idle{', on made-up data' * bool(is_guess)}.",
             advice,
             with_idle_lanes_gone(work, mended),
+            is_glaring=not is_guess and idle >= _GLARING_IDLE * sum(work.instructions.values()),
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from llmperf.analysis.ir.nodes import Place
 from llmperf.core import counted, format_sizes
-from llmperf.explaining.edits import WARP, Suspect, edited, groups_of, with_idle_lanes_gone
+from llmperf.explaining.edits import GLARING, WARP, Suspect, edited, groups_of, with_idle_lanes_gone
 from llmperf.explaining.results import Occupancy
 from llmperf.explaining.sites import Scene, weighed_places
 from llmperf.gpus import Gpu
@@ -75,6 +75,7 @@ def local_memory(scene: Scene) -> Iterator[Suspect]:
         f"{counted(own.groups, group)}: {own} occupancy.",
         f"Keep to {room_bytes} bytes, or share them in a larger {group}.",
         replace(work, local_bytes=room_bytes),
+        is_glaring=own.share * GLARING <= 1,
     )
 
 

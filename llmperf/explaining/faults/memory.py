@@ -8,7 +8,16 @@ from dataclasses import replace
 from llmperf.analysis.counting.warps import LINE_BYTES, SECTOR_BYTES
 from llmperf.analysis.facts.code import DATA, GROUP, LANE
 from llmperf.analysis.ir.nodes import Place
-from llmperf.explaining.edits import Changes, Suspect, edited, groups_of, times, within_sectors
+from llmperf.explaining.edits import (
+    GLARING,
+    MUCH,
+    Changes,
+    Suspect,
+    edited,
+    groups_of,
+    times,
+    within_sectors,
+)
 from llmperf.explaining.sites import Scene, Site, listed, weighed_places
 
 # A row that merely starts off a sector's edge takes 5 for 4.
@@ -96,7 +105,9 @@ def _scattered(scene: Scene, sites: list[Site], kind: str, cause: str, advice: s
         f"where {least:.0f} would do{cause}."
     )
     mended = within_sectors(edited(scene.work, map(_coalesced, sites)))
-    return Suspect(kind, weighed_places(sectors), text, advice, mended)
+    bar = max(GLARING * least * warps, MUCH * scene.work.global_sectors)
+    is_glaring = not cause and round(sum(sectors.values())) >= round(bar)
+    return Suspect(kind, weighed_places(sectors), text, advice, mended, is_glaring)
 
 
 def uncoalesced(scene: Scene) -> Iterator[Suspect]:
@@ -143,6 +154,7 @@ def repeated_stores(scene: Scene) -> Iterator[Suspect]:
             "once a trip.",
             "Keep the value in a variable, and store it after the loop.",
             within_sectors(edited(work, changes)),
+            is_glaring=True,
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from llmperf.analysis.counting.warps import LINE_BYTES, SECTOR_BYTES
 from llmperf.analysis.facts.code import DATA
-from llmperf.explaining.edits import WARP, Suspect, edited, groups_of, times
+from llmperf.explaining.edits import GLARING, MUCH, WARP, Suspect, edited, groups_of, times
 from llmperf.explaining.faults.memory import by_array, subject_of, traffic_of
 from llmperf.explaining.sites import Scene, Site, weighed_places
 from llmperf.work import format_count
@@ -39,6 +39,7 @@ def bank_conflicts(scene: Scene) -> Iterator[Suspect]:
             f"{scene.say('local', 'shared')} memory.",
             advice,
             edited(scene.work, [{"local_passes": saved, "bank_conflicts": saved}]),
+            is_glaring=_ways(worst) >= GLARING and -saved >= MUCH * scene.work.local_passes,
         )
 
 
@@ -78,6 +79,7 @@ def global_atomics(scene: Scene) -> Iterator[Suspect]:
         f"Combine a {group}'s values in {scene.say('local', 'shared')} memory, and make one atomic "
         f"for each address and {group}{fewer}.",
         replace(mended, atomic_contention=groups),
+        is_glaring=work.atomic_contention >= WARP * groups_of(work),
     )
 
 
