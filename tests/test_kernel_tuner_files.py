@@ -122,7 +122,7 @@ def test_sizes_follow_the_tuner_that_the_file_is_for(tmp_path, changes, gsize):
 
 @pytest.mark.parametrize(
     ("language", "args", "local_bytes"),
-    [("OpenCL", [{"bytes": 512}, 7], 16), ("CUDA", [], 528)],
+    [("OpenCL", [{"bytes": 512}, 7], 0), ("CUDA", [], 528)],
 )
 def test_kinds_of_arguments(tmp_path, language, args, local_bytes):
     listed = [

@@ -23,6 +23,7 @@ from llmperf.errors import DataError
 from llmperf.files import locked
 from llmperf.gpus import Gpu, find_gpu
 from llmperf.harness.outcome import Status
+from llmperf.kernel_tuner.importing import Importer, results_among
 
 # Some seconds' worth; a table's length is not known until it has been read.
 _NOTE_EVERY_ROWS = 50_000
@@ -112,7 +113,11 @@ def _import_linked(
                 progress.update()
     if not read:
         raise DataError(f"{files[0]} has no rows: check that it is the whole table.")
-    if wanted and read == of_others:
+    return _completed(completer, wanted, read, of_others) | {"to_fetch": list(resolver.to_fetch)}
+
+
+def _completed(completer: Completer, wanted: Gpu | None, read: int, others: int) -> dict[str, Any]:
+    if wanted and read == others:
         raise DataError(
             f"The tables hold no time of {wanted.name}: change --device or leave it out."
         )
@@ -122,16 +127,27 @@ def _import_linked(
         "devices": devices,
         "rows_read": read,
         "rows_repeated": completer.repeated,
-        "launches_of_other_devices": of_others,
+        "launches_of_other_devices": others,
         **_outcomes(completer.tally),
-        "to_fetch": list(resolver.to_fetch),
     }
 
 
-def import_and_report(
-    tables: Sequence[Path], out: Path, device_name: str | None, sources: Path | None, as_json: bool
-) -> None:
-    wanted = None if device_name is None else find_gpu(device_name)
+def _import_tuned(importer: Importer, files: Sequence[Path], out: Path) -> dict[str, Any]:
+    with locked(out), Progress("Importing", len(files), "files") as progress:
+        completer = Completer(out)
+        for file in files:
+            for row in importer.rows(file):
+                completer.offer(row["id"], row.copy)
+            completer.flush()
+            progress.update()
+    if not importer.read:
+        raise DataError("Every file was left out: see above for why.")
+    return _completed(completer, importer.wanted, importer.read, importer.of_other_devices)
+
+
+def _import_tables(
+    tables: Sequence[Path], out: Path, wanted: Gpu | None, sources: Path | None
+) -> dict[str, Any]:
     files = table_files(tables, [out])
     # The clones may lie beside the tables, and have tables of their own.
     outside = [f for f in files if not (sources and f.resolve().is_relative_to(sources.resolve()))]
@@ -139,7 +155,29 @@ def import_and_report(
     if others:
         note(f"Left out, being no timing table: {', '.join(file.name for file in others[:8])}")
     work = _import_linked if found else _import_one_device
-    summary = {"dataset": str(out), **work(found or files, out, wanted, sources)}
+    return work(found or files, out, wanted, sources)
+
+
+def import_and_report(
+    tables: Sequence[Path],
+    out: Path,
+    device_name: str | None,
+    sources: Path | None,
+    as_json: bool,
+    grid_div: str | None = None,
+    block: str | None = None,
+) -> None:
+    wanted = None if device_name is None else find_gpu(device_name)
+    if results := results_among(tables, sources):
+        importer = Importer(tables, sources, wanted, grid_div, block, note)
+        summary = _import_tuned(importer, results, out)
+    elif grid_div or block:
+        raise DataError(
+            "--grid-div and --block are for Kernel Tuner's cache files: leave them out."
+        )
+    else:
+        summary = _import_tables(tables, out, wanted, sources)
+    summary = {"dataset": str(out), **summary}
     emit(summary, _describe(summary), as_json)
     if Status.OK not in summary["outcomes"]:
         raise DataError(

@@ -74,7 +74,8 @@ def _run(options: argparse.Namespace) -> None:
 def _import(options: argparse.Namespace) -> None:
     from llmperf.cli.importing import import_and_report
 
-    import_and_report(options.table, options.out, options.device, options.sources, options.json)
+    given = options.table, options.out, options.device, options.sources, options.json
+    import_and_report(*given, grid_div=options.grid_div, block=options.block)
 
 
 def _merge(options: argparse.Namespace) -> None:
@@ -146,8 +147,11 @@ def _parser() -> argparse.ArgumentParser:
     add("table", type=Path, nargs="+", help="a table of times, or a folder of them")
     add("-o", "--out", type=Path, required=True, metavar="DIR", help="the data set")
     add("-d", "--device", metavar="NAME", help="the GPU, if the table names none or several")
-    sources = "git clones for linked tables, or the kernels of cldrive's CSV"
+    sources = "a T1 problem or kernel for Kernel Tuner's results, git clones for linked tables, "
+    sources += "or the kernels of cldrive's CSV"
     add("--sources", type=Path, metavar="FILE_OR_FOLDER", help=sources)
+    add("--grid-div", metavar="X,Y,Z", help="with a cache file and a kernel: its grid divisors")
+    add("--block", metavar="X,Y,Z", help="and its block's size, if that is not block_size_x, ...")
     return parser
 
 

@@ -52,6 +52,9 @@ class Sizing:
     divisors: Sequence[Sequence[Expression]]
     block: Sequence[Expression]
 
+    def __str__(self) -> str:
+        return " x ".join(total.text for total in self.totals)
+
     def _groups(self, axis: int, config: Config) -> int:
         divisor = math.prod(_whole(own, config) for own in self.divisors[axis])
         return -(-_whole(self.totals[axis], config) // divisor)
@@ -84,6 +87,11 @@ class Sizing:
         ]
 
 
+def listed_sizes(text: str | None) -> list[str]:
+    """Split at the commas that no bracket encloses."""
+    return re.split(r",(?![^()]*\))", text) if text else []
+
+
 def in_three(sizes: Sequence[Any], names: Sequence[str]) -> list[Expression]:
     if len(sizes) > 3:
         raise LaunchError(f"The size {list(sizes)!r:.60} has over three dimensions: mend it.")
@@ -107,7 +115,8 @@ class Recipe:
     grid: Callable[[Config], Grid]
     fixed: Mapping[str, str]  # the macros of the compiler's options
     args: Formula = lambda _: None
-    local_bytes: Formula = lambda _: 0
+    local_bytes: Formula = lambda _: 0  # CUDA's dynamic memory, or OpenCL's __local arguments
+    size: str = ""  # tells problems of one kernel apart
     block_names: Sequence[str] = BLOCK_NAMES
     # In place of the parameters and Kernel Tuner's own macros.
     defines: Callable[[Config], Mapping[str, Any]] | None = None
@@ -129,5 +138,5 @@ class Recipe:
             **vars(grid.launch()),
             "defines": checked_defines({**self.fixed, **macros}),
             "args": self.args(config),
-            "local_bytes": self.local_bytes(config),
+            "local_bytes": self.local_bytes(config) if self.language == "cuda" else 0,
         }

@@ -50,7 +50,7 @@ class T1:
         with _naming(self.path):
             space = Space.of(self.params, self.restrictions)
             self.recipe.request_of(space[0])
-        return TunerProblem(space, self.recipe.request_of, self.notes, self.device)
+        return TunerProblem(space, self.recipe.request_of, self.notes, device=self.device)
 
     def check(self, results: Results) -> None:
         """That they are of this problem, as far as they say."""
@@ -136,7 +136,8 @@ def _t1(path: Path, document: Part) -> T1:
     problem_size = tuple(given if isinstance(given, list) else [given])
     sizing = _sizing(spec, problem_size, names, is_cuda)
     arguments = Arguments(params, problem_size, is_cuda)
-    arguments.share(spec.get("SharedMemory", int, str, default=0))
+    if is_cuda:
+        arguments.share(spec.get("SharedMemory", int, str, default=0))
     for argument in spec.parts("Arguments", optional=True):
         arguments.add(argument)
 
@@ -154,7 +155,8 @@ def _t1(path: Path, document: Part) -> T1:
         sizing,
         options.defines,
         arguments.passed,
-        arguments.shared_bytes,
+        arguments.local_bytes,
+        str(sizing),
     )
     rules = [*restrictions_of(conditions, names), *sizing.restrictions()]
     device = spec.part("Device", optional=True).get("Name", str, default="").strip() or None
@@ -219,7 +221,9 @@ def recipe_for(
         _check_undivided(results, sizes)
     divisors = [*in_three(grid_div, names)[: len(grid_div)], *sizes[len(grid_div) :]]
     sizing = Sizing(in_three(results.problem_size, names), [[own] for own in divisors], sizes)
-    return Recipe(results.kernel, language_of(source, None), lambda _: source, sizing, {})
+    return Recipe(
+        results.kernel, language_of(source, None), lambda _: source, sizing, {}, size=str(sizing)
+    )
 
 
 def problem_of_results(
@@ -228,4 +232,4 @@ def problem_of_results(
     """Its space is the configurations that a cache file holds."""
     recipe = recipe_for(results, kernel_file, grid_div, block)
     space = Space.listing([own.config for own in results.entries])
-    return TunerProblem(space, recipe.request_of, (), results.device or None)
+    return TunerProblem(space, recipe.request_of, device=results.device or None)

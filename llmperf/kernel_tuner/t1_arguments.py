@@ -25,28 +25,28 @@ class Arguments:
     is_cuda: bool
     notes: list[str] = field(default_factory=list)
     _passed: list[Formula] = field(default_factory=list)
-    _shared: list[Formula] = field(default_factory=list)  # bytes of CUDA's dynamic memory
+    _local: list[Formula] = field(default_factory=list)
 
     def passed(self, config: Config) -> list[Any] | None:
         return [own(config) for own in self._passed] or None
 
-    def shared_bytes(self, config: Config) -> int:
-        return sum(own(config) for own in self._shared)
+    def local_bytes(self, config: Config) -> int:
+        return sum(own(config) for own in self._local)
 
     def share(self, size: int | str) -> None:
-        self._shared.append(self._amount(size))
+        self._local.append(self._amount(size))
 
     def add(self, argument: Part) -> None:
         memory = argument.get("MemoryType", str).lower()
         if memory == "scalar" or (memory == "symbol" and not self.is_cuda):
             value = self._scalar(argument)
             self._passed.append(lambda _: value)
-        elif memory == "local" and self.is_cuda:
-            size = self._size_bytes(argument)
-            self._shared.append(lambda config: size(config) or 0)
         elif memory in ("vector", "local"):
             size = self._size_bytes(argument)
-            self._passed.append(lambda config: {"bytes": n} if (n := size(config)) else None)
+            if memory == "local":
+                self._local.append(lambda config: size(config) or 0)
+            if memory == "vector" or not self.is_cuda:
+                self._passed.append(lambda config: {"bytes": n} if (n := size(config)) else None)
         elif memory != "symbol":  # a variable of the module, and no parameter
             raise argument.error(f"MemoryType is {memory!r:.40}: write Scalar, Vector or Local.")
 

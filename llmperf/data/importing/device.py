@@ -1,6 +1,7 @@
 """The GPU of the table on which imported times were taken."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from llmperf.devices import Device
 from llmperf.errors import DeviceError
@@ -18,6 +19,10 @@ def name_and_driver(label: str) -> tuple[str, str]:
 
 def device_for(gpu: Gpu) -> Device:
     return gpu.as_device(gpu.name, _PLATFORM)
+
+
+def as_imported(device: Device) -> Device:
+    return replace(device, platform=_PLATFORM)
 
 
 def unlisted_device(name: str) -> Device:

@@ -47,7 +47,7 @@ def read_table(path: Path, sources: Sources | None) -> Iterator[Timing]:
         f"{path} is in no format that llmperf imports: give Parquet or JSON lines with "
         f"{', '.join(paper.COLUMNS)}, or cldrive's CSV with its header "
         f"({', '.join(cldrive.COLUMNS)}), or a linked table ({', '.join(linked.COLUMNS)}), in "
-        "UTF-8."
+        "UTF-8, or Kernel Tuner's cache file or T4 results."
     )
 
 
