@@ -12,7 +12,17 @@ if TYPE_CHECKING:
     from llmperf.kernel_tuner.results import Results
     from llmperf.tuning.problem import Problem
 
-_STATING = ("gsize", "grid", "param", "restrict", "round_up", "kernel", "arg", "args", "define")
+_STATING: tuple[str, ...] = (
+    "gsize",
+    "grid",
+    "param",
+    "restrict",
+    "round_up",
+    "kernel",
+    "arg",
+    "args",
+    "define",
+)
 _STATING += ("include_dir", "language", "local_bytes")
 # A comma that no bracket encloses, as that of min(X, 8) is.
 _COMMA = re.compile(r",(?![^()]*\))")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,8 @@ class Problem:
     # `predict`'s arguments for a configuration, but for `device` and `model`.
     request_of: Callable[[Config], dict[str, Any]]
     notes: tuple[str, ...] = ()
-    guesses_lsize: bool = False  # nobody said that the kernel takes these local sizes
+    # Nobody said that the kernel takes these local sizes.
+    guesses_lsize: bool = field(default=False, kw_only=True)
 
 
 def job_of(request: Mapping[str, Any]) -> Job:
@@ -194,4 +195,4 @@ def stated_problem(
     note = f"Nothing uses {', '.join(unused)}, unless a header does: check the spelling."
     if guesses := bool(local) and not local.keys() & macros.keys():
         space = _with_full_groups(space)
-    return Problem(space, request_of, (note,) * bool(unused), guesses)
+    return Problem(space, request_of, (note,) * bool(unused), guesses_lsize=guesses)
