@@ -4,17 +4,19 @@ import json
 import subprocess
 import sys
 from itertools import product
+from types import SimpleNamespace
 
 import kernel_tuner
 import numpy as np
 import pandas as pd
+import pyopencl
 import pytest
 from conftest import ROOT
 from kernel_tuner.file_utils import store_output_file
 
 from llmperf.cli.importing import import_and_report
 from llmperf.errors import LlmperfError
-from llmperf.kernel_tuner import Strategy
+from llmperf.kernel_tuner import Strategy, steering
 from llmperf.kernel_tuner.handed import Handed
 from llmperf.kernel_tuner.results import read_results
 
@@ -77,6 +79,15 @@ def test_all_that_a_cache_has_is_tried_once_though_some_fail(replay):
 def test_a_time_limit_ends_the_search(replay):
     """In simulation each configuration is charged its ten seconds of compiling."""
     assert 1 <= len(replay(strategy_options={"time_limit": 29})) <= 3
+
+
+@pytest.mark.parametrize(("limit_s", "expected"), [(0, 1), (100, 30), (9999, 160)])
+def test_analyses_take_a_share_of_a_time_limit(monkeypatch, limit_s, expected):
+    """Each takes a second."""
+    analysed = []
+    monkeypatch.setattr(steering, "time", SimpleNamespace(monotonic=lambda: len(analysed)))
+    assert steering._affordable(analysed.extend, range(160), 160, limit_s) == expected
+    assert len(set(analysed)) == len(analysed) <= expected
 
 
 def test_another_objective_is_followed(replay):
@@ -190,6 +201,13 @@ def test_a_real_run_is_cached_resumed_and_imported(tmp_path, monkeypatch):
     medians_ns = [1e6 * np.median(own["times"]) for own in results[:2]]
     assert rows.time_ns.tolist() == pytest.approx(medians_ns, abs=1)
     assert json.loads(rows.device_info[0])["name"].strip() == cached.device
+
+
+def test_a_source_that_never_compiles_stops_the_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    params = {"block_size_x": [32, 64], "stride": [3]}
+    with pytest.warns(UserWarning), pytest.raises(pyopencl.Error, match="not with 3"):
+        kernel_tuner.tune_kernel("copy", COPY, 64, arguments(64), params, strategy=Strategy())
 
 
 def test_the_public_name_and_the_readers_need_no_kernel_tuner():

@@ -168,6 +168,7 @@ def test_options(tmp_path):
         ({"GridDivX": ["tile - 3"]}, "at least 1"),
         ({"KernelFile": "gone.cl"}, "KernelFile 'gone.cl' does not exist"),
         ({"KernelName": None}, "KernelSpecification has no KernelName"),
+        ({"Arguments": [{"MemoryType": "Scalar", "FillValue": "1"}]}, "make it a number"),
         ({"Language": "Vulkan"}, "reads CUDA, HIP and OpenCL"),
         ({"Arguments": [{"MemoryType": "Vector", "Type": "real", "Size": 2}]}, r"Arguments\[0\]"),
     ],

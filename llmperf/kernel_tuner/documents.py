@@ -66,7 +66,9 @@ class Part:
                 raise DataError(f"{self.where} has no {key}: add it.")
             return default
         if not isinstance(value, types):
-            wanted = " or ".join(_TYPES[own] for own in types if own in _TYPES)
+            wanted = " or ".join(
+                _TYPES[own] for own in types if own is not int or float not in types
+            )
             raise self.error(f"{key} is {json.dumps(value):.40}: make it {wanted}.")
         return value
 

@@ -26,7 +26,7 @@ DEFAULT_FEVALS = 20
 # A choice costs the square of the measurements before it; later ones follow the predictions.
 _MOST_LEARNT = 300
 # Of a time limit, for a first sample. A survey then analyses half as many again.
-_SAMPLE_SHARE, _MOST_AT_ONCE = 0.2, 32
+_SAMPLE_SHARE, _GROWTH, _MOST_AT_ONCE = 0.2, 1.5, 32
 # As many from the start are a fault of the source, and not of its configurations.
 _MOST_UNBUILT = 5
 
@@ -68,15 +68,13 @@ class _Lenient:
 
 def _affordable(predict: _Lenient, rows: Sequence[int], wanted: int, limit_s: float) -> int:
     """How many analyses a time limit leaves room for. Those made to find out are kept."""
-    began, done = time.monotonic(), 0
-    while (
-        done * 1.5 < wanted and (left_s := began + _SAMPLE_SHARE * limit_s - time.monotonic()) > 0
-    ):
-        room = left_s * done / (time.monotonic() - began) if done else 1
-        count = max(1, int(min(room, 3 * done, _MOST_AT_ONCE, wanted / 1.5 - done)))
+    began, done, allowed_s = time.monotonic(), 0, _SAMPLE_SHARE * limit_s
+    while done * _GROWTH < wanted and (spent_s := time.monotonic() - began) < allowed_s:
+        room = done * (allowed_s / spent_s - 1) if done else 1
+        count = max(1, int(min(room, 3 * done, _MOST_AT_ONCE, wanted / _GROWTH - done)))
         predict(rows[done : done + count])
         done += count
-    return min(wanted, max(1, int(done * 1.5)))
+    return min(wanted, max(1, int(done * _GROWTH)))
 
 
 def _surveyed(problem: Problem, runner: Any, budget: Any, settings: Settings) -> Survey:
