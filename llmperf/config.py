@@ -123,6 +123,15 @@ class GpusConfig:
 
 
 @dataclass
+class DnnConfig:
+    fit: bool = _setting(False, "fit the model of networks' operators; dataset holds its tables")
+    unseen_gpus: list[str] = _setting([], "GPUs that the fit in held_out has no row of")
+    rows_per_gpu: int = _setting(4000, "the most of a table, from one source", _POSITIVE)
+    models_per_family: int = _setting(1, "of timm's to capture; 0 for none", _between(0, 1000))
+    folds: int = _setting(3, "of GPUs, for the errors on unseen ones", _between(2, 100))
+
+
+@dataclass
 class Config:
     source: str | None = _setting(
         None, "a .cl file or a folder; null for the bundled kernels, unless generating", _PATH
@@ -156,6 +165,7 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     gpus: GpusConfig = field(default_factory=GpusConfig)
+    dnn: DnnConfig = field(default_factory=DnnConfig)
 
 
 def settings(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, "Field[Any]"]]:

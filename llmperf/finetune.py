@@ -141,7 +141,18 @@ def _finetune_together(config: Config, as_json: bool) -> None:
     emit({"model": str(out), **figures}, f"{summary(figures)}\nThe model is in {out}", as_json)
 
 
+def _fit_dnn(config: Config, as_json: bool) -> None:
+    from llmperf.dnn.training.run import fit_operators
+    from llmperf.report.dnn import fit_summary
+
+    figures = fit_operators(config, out := Path(str(config.out)))
+    emit({"model": str(out), **figures}, f"{fit_summary(figures)}\nThe fit is in {out}", as_json)
+
+
 def _finetune(config: Config, as_json: bool) -> None:
+    if config.dnn.fit:
+        _fit_dnn(config, as_json)
+        return
     if config.gpus.together:
         _finetune_together(config, as_json)
         return
@@ -188,7 +199,7 @@ if __name__ == "__main__":
             "finetune",
             "Fit the fast model to a data set's times, and a language model to what it leaves.\n"
             "After a stop, the same command goes on. model= also takes a hub name or a folder.",
-            (*_SECTIONS, *_GPUS_SECTIONS),
+            (*_SECTIONS, *_GPUS_SECTIONS, "dnn"),
             ("dataset=my_data out=my_model model=smollm2-360m", "--multirun seed=0,1,2"),
             default_out=Config.checkpoint,
             work=_finetune,

@@ -1,0 +1,1 @@
+"""Fit the model of operators to public timings, and score it."""

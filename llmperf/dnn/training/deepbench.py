@@ -1,0 +1,83 @@
+"""DeepBench's workbooks, in whose sheets several tables lie one under another."""
+
+import gzip
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from llmperf.dnn import operators as ops
+from llmperf.dnn.operators import Operator
+from llmperf.dnn.training.tables import Row, named_gpu, reading
+
+# By file name, since the sheets do not say which variant was timed.
+_GPUS = {
+    "MI25": "mi25",
+    "VegaFE": "vega-frontier-edition",
+    "1080Ti": "gtx-1080-ti",
+    "M40": "tesla-m40",
+    "P100": "p100-sxm2-16gb",
+    "TitanX": "gtx-titan-x",
+    "TitanX_Pascal": "titan-x-pascal",
+    "TitanXp": "titan-xp",
+    "V100": "v100-sxm2-16gb",
+}
+_GATES = {"Vanilla": 1, "LSTM": 4, "GRU": 3}
+
+
+def _convolutions(dtype: str, cells: Sequence[Any], is_tall_first: bool) -> Iterator[Operator]:
+    width, height, channels, batch, filters = map(int, cells[2:7])
+    taps, pads, strides = ([int(n) for n in cells[at : at + 2]] for at in (7, 9, 11))
+    sides = (height, width) if is_tall_first else (width, height)
+    out = [(n + 2 * p - t) // s + 1 for n, p, t, s in zip(sides, pads, taps, strides, strict=True)]
+    shapes = ((batch, channels, *sides), (filters, channels, *taps), (batch, filters, *out))
+    for direction in (ops.FORWARD, ops.INPUT_GRADIENT, ops.WEIGHT_GRADIENT):
+        yield ops.convolution(dtype, *shapes, strides[0] * strides[1], direction)
+
+
+def _timed(sheet: Any, dtype: str) -> Iterator[tuple[Operator, Any]]:
+    """Each operator, with the cell that should hold its milliseconds."""
+    title = ""
+    header: Sequence[Any] = ()
+    for cells in sheet.iter_rows(values_only=True, max_col=16):
+        title = cells[0] if isinstance(cells[0], str) else title
+        if isinstance(cells[2], str):
+            header = cells
+        elif not all(isinstance(cell, int | float) for cell in cells[2:5]):
+            continue
+        elif title.startswith("Dense"):
+            m, n, k = map(int, cells[2:5])  # of BLAS, whose matrices lie by columns
+            yield ops.dense("mm", dtype, 1, n, m, k), cells[8]
+        elif title.startswith("Convolution"):
+            yield from zip(
+                _convolutions(dtype, cells, "pad_h" in header[9:10]), cells[13:], strict=True
+            )
+        elif title.startswith("Recurrent"):
+            hidden, batch, steps = map(int, cells[2:5])
+            for way in (ops.FORWARD, ops.INPUT_GRADIENT):
+                # Where the backward pass is one figure, it includes the weights' gradient.
+                if way == ops.FORWARD or any("wrt" in str(name) for name in header):
+                    gates = _GATES[title.split()[-1]]
+                    yield ops.recurrence(dtype, gates, steps, batch, hidden, way), cells[6 + way]
+
+
+def read_deepbench(folder: Path) -> list[Row]:
+    rows = []
+    for path in sorted(folder.glob("DeepBench_*.xlsx*")):
+        import openpyxl
+
+        with reading(path), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of Excel's extensions
+            name = path.name.partition(".")[0].split("_", 2)[2]
+            gpu, data = named_gpu(_GPUS.get(name, name)), path.read_bytes()
+            data = gzip.decompress(data) if path.suffix == ".gz" else data
+            for sheet in openpyxl.load_workbook(io.BytesIO(data), data_only=True):
+                if "FP" in sheet.title:
+                    timed = _timed(sheet, "fp16" if "FP16" in sheet.title else "fp32")
+                    rows += [
+                        Row(operator, gpu, time_ms * 1e6, 0, "deepbench")
+                        for operator, time_ms in timed
+                        if isinstance(time_ms, int | float) and time_ms > 0
+                    ]
+    return rows
