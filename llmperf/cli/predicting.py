@@ -2,7 +2,6 @@
 
 import argparse
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -37,17 +36,13 @@ def show(result: llmperf.Prediction | llmperf.Measurement, as_json: bool) -> Non
 
 def _note_once(label: str, texts: Sequence[str]) -> None:
     """Of texts that differ only in their numbers, the first stands for all."""
-    forms = [re.sub(r"\d+", "", text) for text in texts]
-    firsts = dict(reversed(list(zip(forms, texts, strict=True))))
-    variants = Counter(form for form, _ in set(zip(forms, texts, strict=True)))
-    kinds = list(dict.fromkeys(forms))
-    for form in kinds[:_MOST_NOTES]:
-        note(
-            f"{label}: {firsts[form]}"
-            + f" ({variants[form] - 1} more alike)" * (variants[form] > 1)
-        )
-    if left := kinds[_MOST_NOTES:]:
-        note(f"{label}: {counted(len(left), 'other kind')}, which --json and --csv show")
+    by_form: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        by_form.setdefault(re.sub(r"\d+", "", text), []).append(text)
+    for first, *others in list(by_form.values())[:_MOST_NOTES]:
+        note(f"{label}: {first}" + f" ({len(others)} more alike)" * bool(others))
+    if (left := len(by_form) - _MOST_NOTES) > 0:
+        note(f"{label}: {counted(left, 'other kind')}, which --json and --csv show")
 
 
 def _report(options: argparse.Namespace, records: list[dict[str, Any]]) -> None:

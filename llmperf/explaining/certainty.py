@@ -1,7 +1,7 @@
 """How far a predicted ratio of two launches' times may be off.
 
-Two versions of a kernel are misjudged alike, so their ratio is surer than either time. The less
-the busy times of their resources differ, the more of their errors cancels.
+Similar versions of a kernel are misjudged alike. The less the busy times of their resources differ,
+the more of their errors cancels.
 """
 
 import math
@@ -20,9 +20,9 @@ _ENDS = 0.8 * math.sqrt(2 / (1 - 0.8**2))
 class Doubt(NamedTuple):
     """`scripts/check_comparing.py` fits these to measured pairs."""
 
-    least: float = 0.02  # the scale that is left where the model sees no change
-    share: float = 0.6  # of the two intervals, where nothing is alike
-    power: float = 0.7  # of the unlikeness
+    least: float = 0.04  # the scale that is left where the model sees no change
+    share: float = 1.3  # times the two intervals, where nothing is alike
+    power: float = 0.66  # of the unlikeness
 
     def scale(self, unlikeness: Floats, half_widths: Floats) -> Floats:
         """`half_widths` is the hypotenuse of the two intervals' own, in the log."""
