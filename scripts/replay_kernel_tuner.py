@@ -73,13 +73,14 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--strategies", nargs="+", default=STRATEGIES)
+    parser.add_argument("--sets", nargs="+", default=["tuning-hub", "tuning-hub-gemm"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--budget", type=int, default=100)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     done = json.loads(options.out.read_text()) if options.out.exists() else {}
     slowdowns = defaultdict(list)
-    for group in read_groups(options.dataset, ["tuning-hub", "tuning-hub-gemm"]):
+    for group in read_groups(options.dataset, options.sets):
         own = done.setdefault(f"{group.name}, {options.budget} with {options.seeds} seeds", {})
         if missing := [name for name in options.strategies if name not in own]:
             own |= replayed(group, missing, options.seeds, options.budget)

@@ -1,5 +1,6 @@
 """A data set's groups of configurations, each timed in full on one GPU, as tuning problems."""
 
+import gc
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +44,7 @@ def read_groups(dataset: Path, sets: list[str]) -> list[Group]:
     for row in read_timings(dataset):
         if row.group and row.set in sets and SETS[row.set] in (None, row.device):
             rows[row.group].append(row)
+    gc.freeze()  # or each collection would walk every row
     return [Group(name, rows[name]) for name in sorted(rows)]
 
 
