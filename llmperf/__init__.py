@@ -3,6 +3,7 @@
 The names below are the whole public API; submodules are internal.
 """
 
+from llmperf import dnn
 from llmperf.api import analyze, explain, measure, predict, predict_many, tune
 from llmperf.core import Measurement, Prediction
 from llmperf.errors import LlmperfError
@@ -15,6 +16,7 @@ __all__ = [
     "Prediction",
     "Work",
     "analyze",
+    "dnn",
     "explain",
     "measure",
     "predict",

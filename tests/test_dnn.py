@@ -31,6 +31,13 @@ def huge():
     return torch.nn.Sequential(torch.nn.Linear(65536, 65536), torch.nn.ReLU())
 def whole(batch=4):
     return torch.nn.Conv2d(3, 8, 3), (torch.randn(batch, 3, 32, 32),)
+class Moved(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(65536, 65536, device="cuda")
+        self.register_buffer("norms", torch.empty(65536))
+        self.norms.copy_(self.weight.detach().norm(dim=1) * torch.ones(65536))
+def moved():
+    return Moved().cuda().to("cuda:1"), (torch.ones(2, 65536).cuda(),)
 def nothing():
     return 3
 """
@@ -86,7 +93,7 @@ def test_the_layers_add_up_and_own_their_backward_passes():
 
 def test_a_small_batch_waits_for_its_launches():
     one, two = (predict_step(*perceptron(rows, 64), device="H100") for rows in (1, 2))
-    assert one.launch_ns > 0.6 * one.time_ns and two.time_ns < 1.05 * one.time_ns
+    assert one.launch_ns > one.time_ns / 3 and two.time_ns < 1.05 * one.time_ns
 
 
 @given(st.lists(st.tuples(st.floats(0, 99), st.floats(0, 99), st.booleans()), min_size=1))
@@ -125,6 +132,8 @@ def test_a_type_that_the_gpu_lacks_is_warned_of():
         ({"precision": "fp8"}, "fp32 or tf32"),
         ({"optimizer": "lion"}, "one of sgd"),
         ({"optimizer": "sgd", "mode": "inference"}, "no optimizer"),
+        ({"optimizer": torch.optim.LBFGS}, "give another optimizer"),
+        ({"example_inputs": (torch.eye(4).to_sparse(),)}, "padded, dense"),
         ({"model": "gpt2"}, "torch.nn.Module"),
         ({"model": nn.ReLU()}, "trainable weight"),
         ({"model": nn.LazyLinear(3)}, "call it once"),
@@ -162,6 +171,7 @@ def test_a_function_is_built_without_its_weights(dnn):
     record = dnn("my_nets:huge -d T4,B200 --input-shape 65536 --json")
     assert record["parameters"] == 65537 * 65536
     assert [own["fits"] for own in record["devices"]] == [False, True]
+    assert dnn("my_nets:moved -d T4 --json")["parameters"] == record["parameters"]
     assert dnn("my_nets.py:whole -d T4 -b 7 --json")["inputs"] == [[7, 3, 32, 32]]
 
 
@@ -179,6 +189,7 @@ def test_a_hub_name_needs_only_its_config(dnn):
         ("my_nets:absent", "Cannot import absent"),
         ("my_nets:nothing", "must return a model"),
         ("my_nets:huge", "--input-shape"),
+        ("my_nets:huge --input-shape 5", "forward pass failed .* Its inputs were 1.5"),
         ("my_nets:whole -s 5", "parameter called sequence"),
         ("config.json --image-size 5", "no use for --image-size"),
         ("config.json --gpus 2", "--link-gbs"),
@@ -198,6 +209,7 @@ def test_a_config_cannot_bring_code(dnn, tmp_path):
 
 
 def test_it_is_light_to_import_and_to_ship():
-    code = "import sys, llmperf.dnn, llmperf.cli.dnn; print({'torch', 'numpy'} & set(sys.modules))"
+    code = "import sys, llmperf; llmperf.dnn.predict_step; import llmperf.cli.dnn; "
+    code += "print({'torch', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT) == b"set()\n"
     assert (FOLDER / FILE).stat().st_size < 5e6

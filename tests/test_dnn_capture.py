@@ -93,6 +93,7 @@ def test_attention_is_fused_even_with_dropout(precision, has_mask, kernel, dtype
         lambda x: x.sum(1),
         lambda x: x.mean(1),
         lambda x: F.gelu(x),
+        lambda x: torch.dot(x.flatten(), x.float().flatten()),
         lambda x: F.avg_pool3d(x.unsqueeze(0), 1),
         lambda x: torch.einsum("abc,abc->a", x.float(), x),
     ],

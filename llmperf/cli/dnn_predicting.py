@@ -7,11 +7,12 @@ from dataclasses import asdict
 from typing import Any
 
 from llmperf.cli.console import emit, note
+from llmperf.core import format_sizes
 from llmperf.dnn.prediction import StepPrediction
 from llmperf.dnn.renting import UNVALIDATED, Job, cost, step_ns
 from llmperf.dnn.targets import Target, find_target
 from llmperf.dnn.timeline import predict_captured
-from llmperf.errors import ConfigError
+from llmperf.errors import ConfigError, ModelError
 from llmperf.files import user_path
 from llmperf.report.dnn import report
 
@@ -83,7 +84,14 @@ def predict_and_report(options: argparse.Namespace) -> None:
     # A model whose weights are in the type already is run without autocast.
     autocast = "fp32" if precision == options.weights else precision
     updating = None if optimizer == "none" else optimizer
-    step = capture(network.model, network.inputs, options.mode, updating, autocast)
+    try:
+        step = capture(network.model, network.inputs, options.mode, updating, autocast)
+    except ModelError as error:
+        shapes = ", ".join(map(format_sizes, network.shapes)) or "no tensors"
+        raise ModelError(
+            f"{error} Its inputs were {shapes}; --batch, --sequence, --image-size and "
+            "--input-shape change them."
+        ) from None
 
     job = Job(network.batch, options.samples, options.gpus, options.link_gbs or math.inf)
     found = [predict_captured(step, target) for target in targets]

@@ -23,6 +23,9 @@ _MOST_LAYERS = 4096
 # The heads whose loss needs only a label for each token, or for each example.
 _BY_TOKEN = ("CausalLM", "LMHeadModel", "MaskedLM", "ConditionalGeneration", "TokenClassification")
 _BY_EXAMPLE = ("SequenceClassification", "ImageClassification", "AudioClassification")
+# For a config that names no architecture, the likeliest first.
+_HEADS = ["SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "MASKED_LM", "CAUSAL_LM"]
+_HEADS += ["IMAGE_TEXT_TO_TEXT", "IMAGE_CLASSIFICATION"]
 _CALLABLE = re.compile(r"(.+):([^\W\d]\w*)")
 
 
@@ -110,7 +113,7 @@ def _class_of(config: Any) -> Any:
         found = getattr(transformers, str(name), None)
         if isinstance(found, type) and issubclass(found, transformers.PreTrainedModel):
             return found
-    for head in ("SEQ_TO_SEQ_CAUSAL_LM", "MASKED_LM", "CAUSAL_LM", "IMAGE_CLASSIFICATION"):
+    for head in _HEADS:
         if type(config) in (classes := getattr(transformers, f"MODEL_FOR_{head}_MAPPING")):
             found = classes[type(config)]
             return found[0] if isinstance(found, tuple) else found

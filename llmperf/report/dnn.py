@@ -112,6 +112,9 @@ def fit_summary(figures: Mapping[str, Any]) -> str:
         if own["gpus"]
     ]
     text = columns(rows)
+    if own := figures["operators_of_real_sizes"]:
+        listed = ", ".join(f"{name} {mape:.0%}" for name, mape in own.items())
+        text += f"\nReal networks' operators, on the fit's own GPUs: {listed}."
     if own := figures.get("vision_validation"):
         text += (
             f"\nWhole vision models of the validation families: {own['mape']:.1%} over "

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from llmperf.dnn.capture.shapes import mapped
+from llmperf.dnn.capture.shapes import found_in, mapped
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 _LOWERED = {"einsum", "mv", "addmv", "addr", "multi_dot", "linalg_multi_dot", "chain_matmul"}
@@ -22,6 +22,8 @@ _RAISED = {
 }
 # These read the narrow type and write fp32, with no copy between.
 _WIDENING = {"prod", "softmax", "log_softmax", "cumprod", "cumsum", "sum", "linalg_vector_norm"}
+# These take the widest type among their operands.
+_PROMOTED = {"addcdiv", "addcmul", "atan2", "bilinear", "cross", "dot", "vdot", "scatter_add"}
 _ONLY_ON_CPU = {"pad", "avg_pool3d", "max_pool3d", "adaptive_avg_pool3d", "adaptive_max_pool3d"}
 _NARROW = (torch.float16, torch.bfloat16)
 
@@ -50,6 +52,10 @@ def _cast(value: Any, dtype: torch.dtype) -> Any:
     return mapped(value, torch.Tensor, lambda t: t.to(dtype) if t.dtype in eligible else t)
 
 
+def _has_fp32(value: Any) -> bool:
+    return any(tensor.dtype == torch.float32 for tensor in found_in(value, torch.Tensor))
+
+
 def lowered(value: Any) -> Any:
     """With its tensors in autocast's type, if that is on."""
     return _cast(value, torch.get_autocast_dtype("cpu")) if _is_on() else value
@@ -66,7 +72,7 @@ def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
             torch.set_autocast_enabled("cpu", True)
     if name in _LOWERED:
         args, kwargs = lowered((args, kwargs))
-    elif name in _RAISED:
+    elif name in _RAISED or (name in _PROMOTED and _has_fp32((args, kwargs))):
         args, kwargs = _cast((args, kwargs), torch.float32)
     elif name in _WIDENING and args and getattr(args[0], "dtype", None) in _NARROW:
         is_stated = kwargs.get("dtype") or any(isinstance(arg, torch.dtype) for arg in args)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
-from llmperf.dnn.capture.hollow import Hollow
+from llmperf.dnn.capture.hollow import Hollow, is_sparse
 from llmperf.dnn.capture.recorder import Recorder
 from llmperf.errors import ModelError
 
@@ -60,7 +60,7 @@ def borrowed(model: torch.nn.Module, recorder: Recorder) -> Iterator[dict[int, H
         for name, module in modules.items():
             for holder in _holders(module):
                 for key, value in list(holder.items()):
-                    if isinstance(value, torch.Tensor):
+                    if isinstance(value, torch.Tensor) and not is_sparse(value):
                         holder[key] = stand_in(value)
             _watch(module, name, recorder)
         yield stand_ins

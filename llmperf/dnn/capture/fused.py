@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
 
 from llmperf.dnn import operators as ops
 from llmperf.dnn.capture.autocast import lowered
@@ -111,6 +112,30 @@ def rms_norm(
     back = replace(there, input_bytes=4 * size, direction=ops.INPUT_GRADIENT, kernels=2)
     operands = [input] if weight is None else [input, weight]
     return _Kernel.apply(recorder, ([there], [back]), input.shape, rows, *operands)
+
+
+def cell(recorder: Recorder, *args: Any) -> Any:
+    """Of an LSTM or a GRU: two products, and one kernel for the biases and all the gates."""
+    source, state, from_source, from_state, *biases = lowered(args)
+    is_lstm = not isinstance(state, torch.Tensor)
+    hidden, carried = state if is_lstm else (state, state)
+    gates = functional.linear(source, from_source), functional.linear(hidden, from_state)
+    sizes = (2 * gates[0].nbytes + hidden.nbytes, gates[0].nbytes + hidden.nbytes)
+    rows, width = gates[0].shape
+    there = [ops.streaming("cell", "elementwise", dtype_name(source.dtype), rows, width, *sizes)]
+    given = (*gates, carried, *(bias for bias in biases if bias is not None))
+    made = _Kernel.apply(recorder, (there, there), hidden.shape, rows * width, *given)
+    return (made, _Kernel.apply(recorder, ([], []), hidden.shape, 0, made)) if is_lstm else made
+
+
+def sparse_product(recorder: Recorder, matrix: torch.Tensor, dense: torch.Tensor) -> Any:
+    """Each stored item of the matrix, with its two indices, fetches a row of the other."""
+    with _disable_current_modes():
+        stored, row_bytes = matrix._nnz(), dense.nbytes // len(dense)
+    sizes = (stored * (row_bytes + matrix.element_size() + 16), len(matrix) * row_bytes)
+    width = prod(dense.shape[1:])
+    there = [ops.streaming("sparse_mm", "unknown", dtype_name(dense.dtype), stored, width, *sizes)]
+    return _Kernel.apply(recorder, (there, there), (len(matrix), *dense.shape[1:]), 0, dense)
 
 
 def recurrent(recorder: Recorder, name: str, *args: Any) -> tuple[torch.Tensor, ...]:

@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 
 import torch
 
+from llmperf.errors import ModelError
+
 # Contents up to this size are followed where they are known: ids, masks and routing.
 MOST_FOLLOWED = 1 << 20
+
+
+def is_sparse(tensor: torch.Tensor) -> bool:
+    return tensor.layout in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc)
 
 
 class Layout(NamedTuple):
@@ -106,6 +112,11 @@ class Hollow(torch.Tensor):
     @classmethod
     def like(cls, tensor: torch.Tensor, memory: Memory, *, with_contents: bool) -> "Hollow":
         """Of a tensor as it would be after a copy to the GPU."""
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise ModelError(
+                "The model computes with a nested or sparse tensor, of which only the product of "
+                "a given sparse matrix is captured: predict it with padded, dense ones."
+            )
         form = Layout.of(tensor)._replace(offset=0)
         if form.span != form.items:
             form = Layout.of(torch.empty(form.shape, dtype=form.dtype, device="meta"))

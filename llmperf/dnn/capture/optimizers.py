@@ -28,6 +28,11 @@ def check_optimizer(optimizer: Any) -> None:
         )
 
 
+def _as_dense(kind: Any) -> Any:
+    """Since sparse gradients are captured as dense ones."""
+    return torch.optim.Adam if kind is torch.optim.SparseAdam else kind
+
+
 def make_optimizer(
     optimizer: Any, weights: Sequence[torch.Tensor], stand_ins: Mapping[int, torch.Tensor]
 ) -> torch.optim.Optimizer:
@@ -36,10 +41,9 @@ def make_optimizer(
     if isinstance(optimizer, str):
         made = _NAMED[optimizer.strip().lower()](weights)
     elif not isinstance(optimizer, torch.optim.Optimizer):
-        made = optimizer(weights)
+        made = _as_dense(optimizer)(weights)
     elif all(id(p) in stand_ins for group in optimizer.param_groups for p in group["params"]):
-        kind: Any = type(optimizer)
-        made = kind(
+        made = _as_dense(type(optimizer))(
             [
                 group | {"params": [stand_ins[id(p)] for p in group["params"]]}
                 for group in optimizer.param_groups

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import flop_registry
 from llmperf.dnn.capture.describing import describe, name_of
 from llmperf.dnn.capture.guesses import even_split, stand_in
 from llmperf.dnn.capture.hollow import MOST_FOLLOWED, Hollow, Layout, Memory
+from llmperf.dnn.capture.host import evaluated, stays_on_host
 from llmperf.dnn.capture.shapes import Result, found_in, mapped, plan, signature
 from llmperf.dnn.operators import MULTIPLYING, Call, Operator, streaming
 from llmperf.errors import ModelError
@@ -19,6 +20,7 @@ aten = torch.ops.aten
 
 # A model of 400 billion parameters makes a tenth as many calls in a training step.
 MOST_CALLS = 500_000
+_MOST_ANSWERS = 1000  # in a forward pass; any more, and a loop is waiting for the other answer
 _MOST_READ = 1 << 27  # items that are made up when the model reads unknown contents
 EVEN_SPLIT = "Some shapes depend on data, as in expert routing: an even split is assumed."
 _READING = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
@@ -49,7 +51,7 @@ class Recorder(TorchDispatchMode):
         self.memory, self.phase, self.answer = Memory(), "forward", answer
         self.calls: list[Call] = []
         self.warnings: dict[str, None] = {}
-        self.has_answered = False
+        self.answers = 0
         self.outsiders: dict[int, tuple[torch.Tensor, Any]] = {}  # with their gradients
         self._uses_tf32, self._count = uses_tf32, 0
         self._plans: dict[Any, _Plan] = {}
@@ -91,7 +93,12 @@ class Recorder(TorchDispatchMode):
                 f"limit is {_MOST_READ:,}: predict a smaller batch."
             )
         if tensor.form.items == 1:
-            self.has_answered = True
+            self.answers += self.phase == "forward"
+            if self.answers > _MOST_ANSWERS:
+                raise ModelError(
+                    f"The model reads over {_MOST_ANSWERS:,} values that depend on data: give any "
+                    "loop that ends on data a fixed length."
+                )
             text = f"The model reads a value that depends on data: {int(self.answer)} is assumed."
         else:
             is_mask = tensor.form.dtype == torch.bool
@@ -120,7 +127,7 @@ class Recorder(TorchDispatchMode):
         if func.namespace == "profiler":
             return func(*args, **kwargs)
         if not all(isinstance(operand, Hollow) for operand in operands) or not operands:
-            if _stays_on_host(func, args, kwargs, operands):
+            if stays_on_host(func, args, kwargs, operands):
                 return func(*args, **kwargs)
             given, (args, kwargs) = args, mapped((args, kwargs), torch.Tensor, self._adopt)
             if operands and func._schema.is_mutable and given[0] is operands[0] is not args[0]:
@@ -206,7 +213,7 @@ class Recorder(TorchDispatchMode):
         results = [tensor for tensor in found_in(made, Hollow) if not changed]
         needed = [] if name.endswith(_SHAPE_ONLY) else operands
         is_known = planned.is_small and all(own.block.contents is not None for own in needed)
-        if is_known and (values := _evaluated(func, args, kwargs)) is not None:
+        if is_known and (values := evaluated(func, args, kwargs)) is not None:
             for tensor, own in zip(results, values, strict=False):
                 tensor.fill(own)
             is_assumed = any(tensor.block.is_assumed for tensor in (*needed, *changed))
@@ -221,37 +228,6 @@ class Recorder(TorchDispatchMode):
                 if guess is not None:
                     tensor.fill(guess)
                     tensor.block.is_assumed = True
-
-
-def _evaluated(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor] | None:
-    """None if only a GPU has a kernel for it."""
-    args, kwargs = mapped((args, kwargs), Hollow, _contents_or_room)
-    if "device" in kwargs:
-        kwargs |= {"device": torch.device("cpu")}
-    try:
-        return found_in(func(*args, **kwargs), torch.Tensor)
-    except RuntimeError:
-        return None
-
-
-def _contents_or_room(tensor: Hollow) -> torch.Tensor:
-    contents = tensor.contents()
-    if contents is None:
-        return torch.empty((), dtype=tensor.form.dtype).expand(tensor.form.shape)
-    return contents
-
-
-def _stays_on_host(func: Any, args: Any, kwargs: Any, operands: list[torch.Tensor]) -> bool:
-    """Plain numbers that are kept in tensors, as an optimizer's count of steps is."""
-    if any(isinstance(t, Hollow) or t.is_meta or t.dim() or t.requires_grad for t in operands):
-        return False
-    if str(kwargs.get("device", "cpu")) != "cpu":
-        return False
-    sizes = [arg for arg in args if isinstance(arg, (list, tuple)) and arg]
-    if operands:
-        is_growing = name_of(func) in ("unsqueeze", "stack")
-        return not is_growing and all(isinstance(size[0], torch.Tensor) for size in sizes)
-    return func is aten.scalar_tensor.default or (bool(args) and args[0] in ([], ()))
 
 
 def _planned(func: Any, args: Any, kwargs: Any, operands: list[Hollow], returned: Any) -> _Plan:

@@ -5,15 +5,20 @@ from types import FunctionType
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from llmperf.dnn.capture import autocast, fused
-from llmperf.dnn.capture.hollow import Hollow
+from llmperf.dnn.capture.hollow import Hollow, is_sparse
 from llmperf.dnn.capture.recorder import Recorder
+from llmperf.errors import ModelError
 
+DENSE_GRADIENT = "Sparse gradients are taken as dense ones, which costs more time and memory."
 _READERS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
+_MOVERS = (torch.Tensor.cuda, torch.Tensor.cpu, torch.Tensor.pin_memory)
+_SPARSE_PRODUCTS = ("mm", "spmm", "_sparse_mm", "matmul", "__matmul__")
 _CPU = torch.device("cpu")
 
 
@@ -28,6 +33,16 @@ def _is_device(value: Any) -> bool:
     return isinstance(value, (str, torch.device, int)) and not isinstance(value, bool)
 
 
+def without_devices(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The same call, for a machine with no GPU: every device that a model names is the one."""
+    if func in _MOVERS:
+        return lambda tensor: tensor, args[:1], {}
+    place = args[0].device if func is torch.Tensor.to else _CPU
+    if func is torch.Tensor.to and args[1:] and _is_device(args[1]):
+        args = (args[0], place, *args[2:])
+    return func, args, kwargs | {"device": place} if _is_device(kwargs.get("device")) else kwargs
+
+
 class Routing(TorchFunctionMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
@@ -38,8 +53,10 @@ class Routing(TorchFunctionMode):
             torch.dropout: lambda input, p, train: fused.dropout(input, p, train),
             functional.rms_norm: partial(fused.rms_norm, recorder),
             torch.rms_norm: partial(fused.rms_norm, recorder),
-            torch.Tensor.cuda: lambda tensor, *_, **__: tensor,
-            torch.Tensor.pin_memory: lambda tensor, *_, **__: tensor,
+            functional.embedding: partial(self._with_dense_gradient, functional.embedding),
+            functional.embedding_bag: partial(self._with_dense_gradient, functional.embedding_bag),
+            torch.lstm_cell: partial(fused.cell, recorder),
+            torch.gru_cell: partial(fused.cell, recorder),
             **{getattr(torch, n): partial(fused.recurrent, recorder, n) for n in fused.GATES},
         }
 
@@ -58,12 +75,27 @@ class Routing(TorchFunctionMode):
             args[0].form, args[0].block = args[1].form, args[1].block
         if name in ("_pack_padded_sequence", "_pad_packed_sequence"):
             return self._packing(func, args)
-        # Every device that the model names is the one GPU.
-        if _is_device(kwargs.get("device")):
-            kwargs = kwargs | {"device": _CPU}
-        if func is torch.Tensor.to and args[1:] and _is_device(args[1]):
-            args = (args[0], _CPU, *args[2:])
+        if isinstance(func, HigherOrderOperator):
+            return self._higher_order(func, args)
+        if name in _SPARSE_PRODUCTS and is_sparse(args[0]):
+            return fused.sparse_product(self._recorder, *args)
+        func, args, kwargs = without_devices(func, args, kwargs)
         return autocast.call(self._fused.get(func, func), name, args, kwargs)
+
+    def _higher_order(self, func: Any, args: Any) -> Any:
+        if func.name() != "cond":
+            raise ModelError(
+                f"The model calls {func.name()}, whose kernels only a compiler makes: predict a "
+                "version that has plain operators, such as scaled_dot_product_attention."
+            )
+        condition, if_true, if_false, operands = args
+        with self:
+            return (if_true if condition else if_false)(*operands)
+
+    def _with_dense_gradient(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("sparse") and torch.is_grad_enabled():
+            self._recorder.warnings[DENSE_GRADIENT] = None
+        return func(*args, **kwargs | {"sparse": False})
 
     def _packing(self, func: Any, args: Any) -> Any:
         """These two read their lengths straight from the host's memory."""

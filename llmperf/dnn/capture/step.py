@@ -1,8 +1,11 @@
 """Capture a whole step: forward, backward and the optimizer."""
 
+import traceback
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from llmperf.dnn.capture.autocast import autocasting
 from llmperf.dnn.capture.borrowing import borrowed
-from llmperf.dnn.capture.hollow import Hollow
+from llmperf.dnn.capture.hollow import Hollow, is_sparse
 from llmperf.dnn.capture.optimizers import check_optimizer, make_optimizer
 from llmperf.dnn.capture.recorder import Recorder
 from llmperf.dnn.capture.routing import Routing
@@ -18,6 +21,7 @@ from llmperf.dnn.operators import PRECISIONS, Step, streaming
 from llmperf.errors import ConfigError, LlmperfError, ModelError, first_line
 
 MODES = ("train", "inference")
+_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parent)
 
 
 def _first_tensor(output: Any) -> torch.Tensor | None:
@@ -72,12 +76,16 @@ def _record(
     recorder: Recorder, model: Any, inputs: Any, is_training: bool, optimizer: Any, precision: str
 ) -> Step:
     def lend(tensor: torch.Tensor) -> torch.Tensor:
+        if is_sparse(tensor):
+            return tensor
         made = Hollow.like(tensor, recorder.memory, with_contents=not tensor.requires_grad)
         return made.requires_grad_(tensor.requires_grad)
 
     with borrowed(model, recorder) as stand_ins:
         args, kwargs = tree_map_only(torch.Tensor, lend, inputs)
-        model.train(is_training)
+        if model.training != is_training:  # or else layers that its user froze stay so
+            with suppress(NotImplementedError):  # an exported program has its mode built in
+                model.train(is_training)
         weights = list(model.parameters())
         with recorder, torch.set_grad_enabled(is_training):
             with Routing(recorder):
@@ -111,6 +119,24 @@ def _backward(loss: torch.Tensor) -> None:
     )
 
 
+def _refusal(cause: Exception, phase: str) -> LlmperfError:
+    if isinstance(cause, LlmperfError):
+        return cause
+    place = ""
+    for frame in traceback.extract_tb(cause.__traceback__):
+        if (path := Path(frame.filename)).is_file() and not set(_LIBRARIES) & set(path.parents):
+            place = f" at {path.name}:{frame.lineno}"
+    gist = f"{type(cause).__name__}: {first_line(cause)}".replace(Hollow.__name__, "Tensor")
+    made = ModelError(
+        f"The optimizer's step failed{place} ({gist}): give another optimizer, or none."
+        if phase == "optimizer"
+        else f"The model's {phase} pass failed{place} ({gist}): check that it runs on these "
+        "inputs, with no kernel that only a GPU has."
+    )
+    made.__cause__ = cause
+    return made
+
+
 def capture(
     model: Any, inputs: Any, mode: str = "train", optimizer: Any = None, precision: str = "fp32"
 ) -> Step:
@@ -123,7 +149,7 @@ def capture(
     if optimizer is not None and mode != "train":
         raise ConfigError("Inference has no optimizer: leave it out, or give mode='train'.")
     inputs = _arguments(inputs)
-    failure: Exception | None = None
+    refusals = []
     # A model that asserts something of its activations fails at first, and gets the other answer.
     for answer in (False, True):
         recorder = Recorder(uses_tf32=precision == "tf32", answer=answer)
@@ -133,13 +159,7 @@ def capture(
                 torch.default_generator.manual_seed(0)
                 return _record(recorder, model, inputs, mode == "train", optimizer, precision)
         except Exception as error:
-            failure = failure or error
-            if not recorder.has_answered:
+            refusals.append(_refusal(error, recorder.phase))
+            if not recorder.answers:
                 break
-    if isinstance(failure, LlmperfError):
-        raise failure
-    assert failure is not None
-    raise ModelError(
-        f"The model's {recorder.phase} pass failed ({type(failure).__name__}: "
-        f"{first_line(failure)}): check that it runs on these inputs."
-    ) from failure
+    raise refusals[0]

@@ -37,7 +37,7 @@ def _read(folder: Path, settings: DnnConfig) -> tuple[list[Row], list[TimedStep]
     needed = ["lightgbm", *["openpyxl"] * ("deepbench" in present)]
     has_vision = settings.models_per_family > 0 and (folder / "timm").is_dir()
     if present and (missing := [n for n in needed + ["timm"] * has_vision if not find_spec(n)]):
-        raise ConfigError(f"This fit needs {' and '.join(missing)}: install the extra [dnn].")
+        raise ConfigError(f"This fit lacks what it needs: pip install {' '.join(missing)}.")
     for name in present:
         note(f"Reading {name}")
         rows += _READERS[name](folder / name)
@@ -83,6 +83,18 @@ def _across_gpus(
     return figures, float(np.quantile(biases, 0.8)) if biases else DEFAULT_WIDTH
 
 
+def _on_real_sizes(model: OperatorModel, rows: Sequence[Row]) -> dict[str, float]:
+    """The MAPE of each table, on the operators of real networks."""
+    from llmperf.dnn.training.fitting import by_table, kernel_times_ns
+
+    rows = [row for row in rows if row.gpu.vendor == "NVIDIA" and row.time_ns > 4 * row.launch_ns]
+    figures = {}
+    for name, own in by_table(rows, len(rows), 0).items():
+        times_ns = model.times_ns([row.operator for row in own], [row.gpu for row in own])
+        figures[name] = float(np.abs(times_ns / kernel_times_ns(own) - 1).mean())
+    return figures
+
+
 def _fit(rows: Sequence[Row], steps: Sequence[TimedStep], config: Config) -> OperatorModel:
     from llmperf.dnn.training.fitting import by_table, correct, fit_tables
 
@@ -96,7 +108,9 @@ def _fit_held_out(
     from llmperf.dnn.training.fitting import by_table, correct
 
     unseen = {find_gpu(name).slug for name in config.dnn.unseen_gpus}
-    rows = [row for row in rows if row.gpu.slug not in unseen and row.source != "neusight-test"]
+    rows = [row for row in rows if row.gpu.slug not in unseen]
+    real_sizes = [row for row in rows if row.source == "neusight-test"]
+    rows = [row for row in rows if row.source != "neusight-test"]
     if not rows:
         raise DataError("Every row is of a GPU that is held out: shorten dnn.unseen_gpus.")
     steps = [own for own in steps if own.gpu.slug not in unseen and part_of(own.family) != "test"]
@@ -106,6 +120,7 @@ def _fit_held_out(
     tables = by_table(rows, config.dnn.rows_per_gpu // 4 + 1, config.seed)
     operators, gpu_width = _across_gpus(tables, config)
     figures: dict[str, Any] = {"operators_on_unseen_gpus": operators}
+    figures["operators_of_real_sizes"] = _on_real_sizes(model, real_sizes)
     training = [own for own in steps if part_of(own.family) == "train"]
     if training and (validation := [own for own in steps if part_of(own.family) != "train"]):
         ratios = step_ratios(correct(model, training, config.seed), validation)

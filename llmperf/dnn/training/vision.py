@@ -31,7 +31,7 @@ _NAMES = {"pro6000maxq": "rtx-pro-6000-max-q"}
 _MOST_PARAMETERS_M = 320
 _TEST, _VALIDATION = 0.25, 0.2  # shares of the families
 # Raise it when the capture changes what it finds.
-_CAPTURE_VERSION = 1
+_CAPTURE_VERSION = 2
 
 
 @dataclass(frozen=True)
