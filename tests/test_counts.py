@@ -135,6 +135,32 @@ def test_the_chain_tells_dependent_loads_from_independent_ones():
     assert (chased.chain_global_loads, summed.chain_global_loads) == (3, 1)
 
 
+WINDOWS = """__constant__ float weights[8];
+__global__ void k(float *out) {
+    __shared__ float tile[16][32];
+    int x = threadIdx.x, y = threadIdx.y;
+    tile[y][x] = out[y * 32 + x];
+    __syncthreads();
+    float sums[4] = {};
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        #pragma unroll
+        for (int own = 0; own < 4; own++) sums[own] += tile[y + own + i][x] * weights[i];
+        BETWEEN;
+    }
+    out[y * 32 + x] = sums[0] * sums[1] + sums[2] * sums[3];
+}"""
+
+
+@pytest.mark.parametrize(("between", "loads"), [("", 8 + 3), ("__syncthreads()", 8 * 4)])
+def test_overlapping_windows_load_each_address_once(between, loads):
+    work = analyze(WINDOWS, (32, 1), (32, 1), defines={"BETWEEN": between})
+    assert work.local_load_bytes > 32 * 4 * (8 + 3)
+    assert work.local_requests == 1 + loads
+    assert work.instructions["memory"] == 3 + loads  # and none for the weights
+    assert work.instructions["int"] < 12  # nor any for the offsets
+
+
 def test_registers_grow_with_what_is_alive():
     body = """float s[{0}] = {{0}};
         for (int j = 0; j < n; j++) {{

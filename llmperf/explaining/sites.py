@@ -116,8 +116,8 @@ def sites_of(job: Job) -> tuple[Site, ...]:
     ledger = vars(counter)["_ledger"] = _Watched(vars(counter)["_ledger"])
     with following(job.subject.kernel.name):
         counter.count(job.call.launch, job.arguments, job.local_bytes, job.guesses)
-    requests = find_requests(counter.code)
-    costs = find_costs(counter.code, requests, job.subject.compilable.fast_math)
+    requests = find_requests(counter.addresses)
+    costs = find_costs(counter.addresses, requests, job.subject.compilable.fast_math)
     visits = ledger.totals.tolist()
     return tuple(
         Site(found, cost, requests.get(found), ledger.patterns.get(found), *own)

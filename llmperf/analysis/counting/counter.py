@@ -12,6 +12,7 @@ from llmperf.analysis.counting.ledger import Ledger
 from llmperf.analysis.counting.patterns import Patterns
 from llmperf.analysis.counting.probes import Probes
 from llmperf.analysis.counting.visits import GROUPS, ITEMS, WARPS
+from llmperf.analysis.facts.addresses import Addresses
 from llmperf.analysis.facts.chain import Chains
 from llmperf.analysis.facts.code import DATA, Code
 from llmperf.analysis.facts.costs import find_costs
@@ -72,8 +73,9 @@ class Counter:
     def __init__(self, code: Code, fast_math: bool) -> None:
         self.code, flow = code, code.flow
         self.inductions = {loop: Induction(code, loop) for loop in flow.loops}
-        self._requests = find_requests(code)
-        costs = find_costs(code, self._requests, fast_math)
+        self.addresses = Addresses(code)
+        self._requests = find_requests(self.addresses)
+        costs = find_costs(self.addresses, self._requests, fast_math)
         chains = Chains(code, costs, self._requests, self.inductions)
         for loop, path in chains.carried.items():
             waits = {
@@ -95,7 +97,7 @@ class Counter:
         exiting = {block for blocks in code.exiting.values() for block in blocks}
         self._gathers = {found for found in watched if code.depends(found.args[0]) & DATA}
         self._facts = {
-            "registers": count_registers(code, self._requests),
+            "registers": count_registers(self.addresses, self._requests),
             "data_branches": bool(code.deciding(set(code.blocks) - exiting) & DATA),
             "data_loops": bool(code.deciding(exiting) & DATA),
             "data_addresses": bool(self._gathers),

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from llmperf.analysis.facts.addresses import Addresses
 from llmperf.analysis.facts.code import Code, loses_nothing
 from llmperf.analysis.facts.expansions import expansion
 from llmperf.analysis.facts.requests import Request, kept_in_registers
@@ -253,8 +254,9 @@ def _has_fixed_base(code: Code, found: Instruction) -> bool:
 
 
 def find_costs(
-    code: Code, requests: dict[Instruction, Request], fast_math: bool
+    addresses: Addresses, requests: dict[Instruction, Request], fast_math: bool
 ) -> dict[Instruction, Cost]:
+    code = addresses.code
     sums, products = _fusions(code)
     costs = {}
     folded: set[str] = set()  # functions of constants, which a GPU's compiler works out
@@ -263,6 +265,8 @@ def find_costs(
         is_pure = is_pure and not (found.op == "call" and is_collective(found.detail))
         if is_pure and all(arg.name is None or arg.name in folded for arg in found.args):
             folded.add(found.name)
+            costs[found] = Cost()
+        elif found in addresses.spare:
             costs[found] = Cost()
         elif found in requests:
             _access(costs.setdefault(found, Cost()), found, requests[found])

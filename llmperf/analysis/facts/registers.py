@@ -1,6 +1,7 @@
 """An estimate of the registers a work-item needs, from the values that are alive at once."""
 
-from llmperf.analysis.facts.code import DATA, Code
+from llmperf.analysis.facts.addresses import Addresses
+from llmperf.analysis.facts.code import DATA
 from llmperf.analysis.facts.requests import Request
 from llmperf.analysis.ir.nodes import I64, Block, Instruction
 
@@ -9,16 +10,22 @@ _SPARE, _UNROLLING = 7, 12
 _VIEWS = {"zext", "sext", "trunc", "bitcast", "addrspacecast", "freeze", "fneg", "ptrtoint"}
 
 
-def _owners(code: Code) -> tuple[dict[str, str], dict[str, int]]:
+def _owners(
+    addresses: Addresses, requests: dict[Instruction, Request]
+) -> tuple[dict[str, str], dict[str, int]]:
     """Whose registers each value uses, and how many those are. Arguments and sizes need none."""
+    code = addresses.code
     owners: dict[str, str] = {}
     words: dict[str, int] = {}
+    operands = {a for a, r in requests.items() if r.space == "constant" and not r.width_bytes}
+    operands |= addresses.spare
+    # A repeated load stays a value of its own: the scheduler brings its uses together.
     for found in code.instructions:
         is_size = found.op == "id" and found.detail[0] in ("local_size", "groups")
         if found.op in _VIEWS or (found.op == "gep" and len(found.args) == 1):
             if (name := found.args[0].name) in owners:
                 owners[found.name] = owners[name or ""]
-        elif found.name and found.op != "alloca" and not is_size:
+        elif found.name and found.op != "alloca" and not is_size and found not in operands:
             owners[found.name] = found.name
             is_short = found.type.kind == "ptr" and code.regions.space(found.result) != "global"
             is_flag = found.type.scalar.kind == "int" and found.type.scalar.bits == 1
@@ -30,8 +37,9 @@ def _owners(code: Code) -> tuple[dict[str, str], dict[str, int]]:
     return owners, words
 
 
-def count_registers(code: Code, requests: dict[Instruction, Request]) -> int:
-    owners, words = _owners(code)
+def count_registers(addresses: Addresses, requests: dict[Instruction, Request]) -> int:
+    code = addresses.code
+    owners, words = _owners(addresses, requests)
 
     def used(found: Instruction) -> set[str]:
         return {owners[arg.value] for arg in found.args if arg.name in owners}

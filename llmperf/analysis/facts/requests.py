@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from llmperf.analysis.facts.addresses import Addresses, Terms
 from llmperf.analysis.facts.code import Code
 from llmperf.analysis.ir.flow import Loop
 from llmperf.analysis.ir.nodes import Instruction, Operand
@@ -15,7 +16,7 @@ _WIDEST_BYTES = 16
 class Request(NamedTuple):
     space: str  # a region's, or "register" for private memory that is never indexed
     size_bytes: int  # that the access itself asks for
-    width_bytes: int  # of its request; zero if it rides on an earlier access's
+    width_bytes: int  # of its request; zero if it rides on an earlier access's, or needs none
 
     @property
     def has_pattern(self) -> bool:
@@ -59,17 +60,24 @@ def _indexed_arrays(code: Code) -> set[int]:
     return indexed
 
 
-def _merge(code: Code, accesses: list[Instruction], requests: dict[Instruction, Request]) -> None:
-    rows: dict[tuple[str, int, tuple[Any, ...]], dict[int, Instruction]] = defaultdict(dict)
+def _is_fixed(code: Code, terms: Terms) -> bool:
+    return all(name.startswith("@") or name in code.function.by_value for name, _ in terms)
+
+
+def _merge(
+    addresses: Addresses, accesses: list[Instruction], requests: dict[Instruction, Request]
+) -> None:
+    rows: dict[tuple[str, int, Terms], dict[int, Instruction]] = defaultdict(dict)
     for found in accesses:
-        parts, offset = split_address(code, found.args[0])
-        rows[found.op, requests[found].size_bytes, parts][offset] = found
-    for (_, size, parts), row in rows.items():
+        terms, offset = addresses.of(found.args[0])
+        rows[found.op, requests[found].size_bytes, terms][offset] = found
+    for (_, size, terms), row in rows.items():
+        steps = [factor for name, factor in terms if not name.startswith("@")]
         for offset, found in sorted(row.items()) if len(row) > 1 else ():
             align = found.detail
-            if requests[found].space == "local" and str(parts[0]).startswith("@"):
+            if requests[found].space == "local" and len(steps) < len(terms):
                 # The compiler lays local arrays out itself, and aligns them as suits it.
-                align = max(align, math.gcd(_WIDEST_BYTES, offset, *(n for _, n in parts[1:])))
+                align = max(align, math.gcd(_WIDEST_BYTES, offset, *steps))
             for width in (16, 8, 4) if requests[found].width_bytes else ():
                 riders = [row.get(at) for at in range(offset + size, offset + width, size)]
                 # An aligned load may also fetch what lies between the parts that are wanted.
@@ -110,17 +118,20 @@ def kept_in_registers(code: Code, loop: Loop) -> Iterator[tuple[Instruction, Ins
                 yield store, first if is_moved else None
 
 
-def find_requests(code: Code) -> dict[Instruction, Request]:
+def find_requests(addresses: Addresses) -> dict[Instruction, Request]:
+    code = addresses.code
     indexed, requests = _indexed_arrays(code), {}
     for found in code.accesses:
         space = code.space[found]
         if space in ("private", "argument") and not code.regions.of(found.args[0]) & indexed:
             space = "register"
         size, width = _sizes(code, found, space)
-        requests[found] = Request(
-            "constant" if space == "argument" else space, size or 1, width or 1
-        )
+        space = "constant" if space == "argument" else space
+        # A constant at a known place is an operand of the instruction that uses it.
+        is_operand = space == "constant" and _is_fixed(code, addresses.of(found.args[0]).terms)
+        is_free = is_operand or found in addresses.repeats
+        requests[found] = Request(space, size or 1, 0 if is_free else width or 1)
     for block in code.blocks:
         plain = [found for found in block.instructions if found.op in ("load", "store")]
-        _merge(code, [a for a in plain if requests[a].space in ("global", "local")], requests)
+        _merge(addresses, [a for a in plain if requests[a].has_pattern], requests)
     return requests

@@ -109,7 +109,8 @@ def double_precision(scene: Scene) -> Iterator[Suspect]:
 
 
 def slow_functions(scene: Scene) -> Iterator[Suspect]:
-    fast = find_costs(scene.code, find_requests(scene.code), fast_math=True)
+    addresses = scene.job.subject.counter.addresses
+    fast = find_costs(addresses, find_requests(addresses), fast_math=True)
     costs = {s: fast[s.found] for s in scene.sites if fast[s.found].warps != s.cost.warps}
     saved = {s: _instructions(s) - sum(cost.warps.values()) * s.warps for s, cost in costs.items()}
     if not (places := weighed_places(saved)):
