@@ -99,7 +99,7 @@ def _order(search: Search, found: Survey, count: int, first: Sequence[int]) -> I
     """Every row once. Those that the analysis refused may run all the same, and come late."""
     asked = (row for _ in range(_MOST_LEARNT) if (row := search.ask()) is not None)
     is_refused = found.is_analysed & np.isnan(found.predicted)
-    ranked = found.rows[np.lexsort((found.log_ns, is_refused))].tolist()
+    ranked = found.rows[np.lexsort((found.lag, is_refused))].tolist()
     given = set()
     for row in chain(first, asked, ranked, range(count)):
         if row not in given:

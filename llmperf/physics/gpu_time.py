@@ -87,7 +87,10 @@ def _latency_ns(f: Columns, c: Columns, pipes: dict[str, Column], moved: Traffic
     cycles = cycles + c.fp64_wait * f.fp64 / warps * 32 / f.fp64_lanes
     cycles = cycles + f.chain_local_loads * c.local_load + c.barrier_wait * f.barriers / warps
     cycles = cycles + f.chain_global_loads * (c.l1_load + from_l2 * c.l2_load) + c.group
-    cycles = cycles + (c.lone_issue * pipes["slots"] + c.lone_line * f.global_lines) / warps
+    # A lone warp stalls between instructions, but less where many do not depend on each other.
+    independent = pipes["slots"] / warps / (f.chain_operations + 1) / c.independent
+    a_slot = c.lone_issue / (1 + independent**2) + c.free_issue
+    cycles = cycles + (a_slot * pipes["slots"] + c.lone_line * f.global_lines) / warps
     missing = c.lone_miss * (moved.first + moved.again) + c.lone_store * f.stored_bytes
     cycles = cycles + (missing / 32 + c.lone_pass * f.conflicts) / warps
     cycles = cycles + (c.divergent * f.control * f.divergence + c.loop_wait * f.trips) / warps

@@ -38,7 +38,7 @@ NOMINAL = {
     "operation": 1.5, "fp64_wait": 0.5, "local_load": 25, "l1_load": 40, "l2_load": 230,
     "memory_load_ns": 250, "barrier_wait": 10, "loop_wait": 5, "divergent": 2, "group": 100,
     "lone_issue": 1.3, "lone_line": 1, "lone_miss": 1, "lone_store": 1, "lone_pass": 1,
-    "store_wait": 20, "shared_store": 5,
+    "store_wait": 20, "shared_store": 5, "independent": 8, "free_issue": 0.7,
     # Handing groups out.
     "dispatch": 100, "dispatch_warp": 4, "imbalance": 1, "last_wave": 0.7,
     # How well resources overlap: each is the order of a norm, less one.

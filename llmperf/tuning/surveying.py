@@ -14,7 +14,7 @@ from llmperf.tuning.space import Ints, Space
 DEFAULT_ANALYSES = 160
 # A search looks at no more configurations than this, and learns from no more predictions.
 _MOST_CANDIDATES, _MOST_LEARNT = 50_000, 500
-_FIRST_SHARE, _ROUNDS = 0.625, 4
+_FIRST_SHARE, _ROUNDS = 0.375, 10
 
 # From rows of the space to their predicted log times; NaN for those that cannot run.
 Predict = Callable[[list[int]], Sequence[float]]
@@ -28,20 +28,26 @@ class Survey:
     points: Floats
     predicted: Floats  # log times; NaN if not analysed, or refused
     is_analysed: NDArray[np.bool_]
-    log_ns: Floats  # of all, smoothed over their neighbours
+    lag: Floats  # of all, smoothed over their neighbours
     doubt: Floats  # of that
     kernel: Kernel
+
+
+def lag_of(log_ns: Floats) -> Floats:
+    """The share of the best one's speed that is lost. Unlike a time, it cannot dwarf the good."""
+    return np.asarray(1 - np.exp(np.nanmin(log_ns) - log_ns))
 
 
 def _smoothed(
     points: Floats, predicted: Floats, is_analysed: NDArray[np.bool_]
 ) -> tuple[Floats, Floats, Kernel]:
     known = np.flatnonzero(is_analysed)[:_MOST_LEARNT]
-    prior = Kernel(np.full(points.shape[1], 0.5), 0.3, 0.003)
-    if not (valid := predicted[~np.isnan(predicted)]).size:
+    prior = Kernel(np.full(points.shape[1], 0.5), 0.1, 0.001)
+    if np.isnan(predicted).all():
         return np.zeros(len(points)), np.ones(len(points)), prior
     # A refusal counts as a slow time, so that its neighbours come late.
-    values = np.nan_to_num(predicted[known], nan=np.quantile(valid, 0.8))
+    lags = lag_of(predicted)
+    values = np.nan_to_num(lags[known], nan=np.nanquantile(lags, 0.8))
     kernel = fitted(points[known], values - values.mean(), prior, 1.0)
     own = kernel(points[known], points[known]) + kernel.noise * np.eye(len(known))
     across, variances = kernel(points[known], points), np.full(len(points), kernel.variance)
@@ -61,9 +67,9 @@ def survey(
     chosen = np.arange(sample)
     for rounds_left in range(_ROUNDS, -1, -1):
         predicted[chosen], is_analysed[chosen] = predict(rows[chosen].tolist()), True
-        log_ns, doubt, kernel = _smoothed(points, predicted, is_analysed)
+        lag, doubt, kernel = _smoothed(points, predicted, is_analysed)
         if not (left := min(analyses, len(rows)) - is_analysed.sum()):
             break
-        order = np.argsort(log_ns - doubt, kind="stable")
+        order = np.argsort(lag - doubt, kind="stable")
         chosen = order[~is_analysed[order]][: -(-left // rounds_left)]
-    return Survey(rows, points, predicted, is_analysed, log_ns, doubt, kernel)
+    return Survey(rows, points, predicted, is_analysed, lag, doubt, kernel)
