@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from conftest import SAXPY, refusal, run
+from tuner_files import cache, problem, save
 
 import llmperf
 from llmperf.arguments import Field, Parameter
@@ -67,10 +68,10 @@ def test_no_local_size_is_offered_that_overruns_the_kernels_array():
 
 
 def test_workers_predict_as_this_process_does():
-    problem = stated_problem(
+    stated = stated_problem(
         COPY, (4096, 4096), (32, "4"), params={"BY_ROWS": range(8), "BROKEN": [0, 1]}
     )
-    shared, alone = Predictor(problem, "A100"), Predictor(problem, "A100")
+    shared, alone = Predictor(stated, "A100"), Predictor(stated, "A100")
     shared(range(16))
     shared.close()
     for row in (0, 2, 3):
@@ -132,11 +133,40 @@ def test_a_large_space_is_sampled_and_measurements_correct_a_wrong_model():
     found = survey(space, predict, 80)
     assert len(asked) == len(set(asked)) == 80
     assert min(log_ns(row, [2, 5, 3, 3]) for row in asked) == 10
-    search, seen = Search(space, found), []
+    search, seen = Search(found), []
     for _ in range(20):
         seen.append(log_ns(row := search.ask(), [4, 3, 3, 4]))
         search.tell(row, np.exp(seen[-1]))
     assert seen[0] > 10.3 and min(seen) < 10.06
+
+
+def test_failures_are_avoided_and_what_was_refused_comes_last():
+    space = Space.of({"A": tuple(2**i for i in range(8)), "B": tuple(2**i for i in range(8))})
+
+    def predict(rows):
+        return [np.nan if row == 63 else -0.05 * space.rows[row, 0] for row in rows]
+
+    search, order = Search(survey(space, predict)), []
+    while (row := search.ask()) is not None:
+        order.append(row)
+        search.tell(row, None if space[row]["A"] > 32 else 100 / space[row]["A"])
+    assert sorted(order) == list(range(64)) and order[-1] == 63
+    assert space[order[0]]["A"] == 128
+    assert 32 in [space[row]["A"] for row in order[:8]]  # before the 15 that fail
+
+
+def test_the_command_replays_a_problem_from_its_results(tmp_path):
+    save(tmp_path, problem(), "problem.json")
+    save(tmp_path, cache(), "cache.json")
+    replay = ["--replay", "cache.json", "-b", 3, "--json"]
+    for stated in (["problem.json"], ["scale.cl", "--grid-div", "block_size_x*tile"]):
+        (tmp_path / "factor.h").write_text("#define FACTOR 2")
+        record = json.loads(run("llmperf", "tune", *stated, *replay, cwd=tmp_path).stdout)
+        best = record["configurations"][0]
+        assert (best["gsize"], best["lsize"], best["time_ns"]) == ([384], [64], 100_000)
+        assert [own["params"]["tile"] for own in record["failures"]] == [1]
+    assert "a100-pcie-40gb" in run("llmperf", "tune", "problem.json", cwd=tmp_path).stdout
+    assert "leave out --gsize" in refusal("llmperf", "tune", "problem.json", "-g", 8, cwd=tmp_path)
 
 
 def test_the_command_prints_a_table_or_json(tmp_path):

@@ -96,7 +96,7 @@ def _surveyed(problem: Problem, runner: Any, budget: Any, settings: Settings) ->
 
 
 def _order(search: Search, found: Survey, count: int, first: Sequence[int]) -> Iterator[int]:
-    """Every row once. Those that the analysis refused may run all the same, and come late."""
+    """Every row once."""
     asked = (row for _ in range(_MOST_LEARNT) if (row := search.ask()) is not None)
     is_refused = found.is_analysed & np.isnan(found.predicted)
     ranked = found.rows[np.lexsort((found.lag, is_refused))].tolist()
@@ -166,7 +166,7 @@ def steer(
         _warn(note)
     first = _start(handed, options.get("x0"))
     found = _surveyed(handed.problem, runner, budget, settings)
-    search = Search(handed.problem.space, found, settings.seed)
+    search = Search(found, settings.seed)
     most = count if options.get("max_fevals") or budget.time_limit else DEFAULT_FEVALS
     outcomes: list[Outcome] = []
     is_any_timed = False

@@ -101,7 +101,7 @@ def tuned(
         notes, timed, tied = [*problem.notes, *assumed], Timed(), None
         if timer:
             notes += timer.cautions()
-            search = Search(problem.space, found, settings.seed)
+            search = Search(found, settings.seed)
             budget = min(settings.budget, len(problem.space) - 1)
             with watch("Measuring", budget, "configurations") as stage:
                 timed = _measured(problem, search, timer, {baseline: first}, budget, stage)
