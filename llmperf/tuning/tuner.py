@@ -111,5 +111,7 @@ def tuned(
                     again, tied = retimed(partial(timer.time, problem), rows, stage.update)
                 timed |= again
         else:
-            notes += [own for own in first.warnings if own not in assumed]
+            # Its own notes are those of the settled arguments, which say less than `assumed`.
+            settled = job_of(problem.request_of(problem.space[baseline])).notes
+            notes += [own for own in first.warnings if own not in settled]
     return ranking_of(problem, baseline, predictor.results, timed, tied, notes)
