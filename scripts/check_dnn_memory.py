@@ -59,6 +59,8 @@ def tracked_bytes(model, inputs, mode, optimizer):
 
 
 def main():
+    # The encoder's fast path is one operator, whose inner tensors the tracker cannot see.
+    torch.backends.mha.set_fastpath_enabled(False)
     rows, errors = [["model", "step", "tracked MiB", "predicted MiB", "error"]], []
     steps = {"inference": None, "train": None, "train, AdamW": torch.optim.AdamW}
     for build in (perceptron, convolutional, encoder, llama):

@@ -18,6 +18,7 @@ from llmperf.cli.main import _parser
 from llmperf.dnn import predict_step
 from llmperf.dnn.model import FILE, FOLDER
 from llmperf.dnn.operators import Call, dense
+from llmperf.dnn.peers import peers_of
 from llmperf.dnn.renting import Job, all_reduce_ns
 from llmperf.dnn.timeline import play
 from llmperf.gpus import find_gpu
@@ -93,7 +94,7 @@ def test_the_layers_add_up_and_own_their_backward_passes():
 
 def test_a_small_batch_waits_for_its_launches():
     one, two = (predict_step(*perceptron(rows, 64), device="H100") for rows in (1, 2))
-    assert one.launch_ns > one.time_ns / 3 and two.time_ns < 1.05 * one.time_ns
+    assert one.launch_ns > 0.6 * one.time_ns and two.time_ns < 1.05 * one.time_ns
 
 
 @given(st.lists(st.tuples(st.floats(0, 99), st.floats(0, 99), st.booleans()), min_size=1))
@@ -115,6 +116,13 @@ def test_an_unknown_operator_is_listed_with_its_share():
     assert list(found.unknown) == ["_fft_r2c"] and "_fft_r2c" in found.warnings[0]
     moved_ns = 2 * 4 * 8192**2 / find_gpu("T4").bandwidth_gbs
     assert found.unknown["_fft_r2c"] * found.time_ns == pytest.approx(moved_ns, rel=0.05)
+
+
+def test_a_gpu_with_no_timings_leans_on_the_likest_of_its_vendor():
+    timed = ["t4", "a100-pcie-40gb", "mi210"]
+    shares = {gpu.slug: share for gpu, share in peers_of(find_gpu("L4"), timed)}
+    assert shares["t4"] > 0.6 and shares["t4"] + shares["a100-pcie-40gb"] == pytest.approx(1)
+    assert peers_of(find_gpu("T4"), timed) == [(find_gpu("T4"), 1)]
 
 
 def test_a_type_that_the_gpu_lacks_is_warned_of():

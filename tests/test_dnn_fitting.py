@@ -94,8 +94,9 @@ def test_whole_steps_tell_which_of_their_operators_is_slow():
         calls = tuple(Call(one, "", "forward") for one in np.repeat(own, counts))
         took_ns = plain.times_ns(own, [gpu] * 2) @ (counts * [1.3, 0.7])
         steps.append(TimedStep(None, "", gpu, took_ns, Step(calls, 0, 0, 0)))
-    after_ns = correct(plain, steps, 0).times_ns(pair, [gpu] * 2)
-    assert after_ns / before_ns == pytest.approx([1.3, 0.7], abs=0.1)
+    model, other = correct(plain, steps, 0), [find_gpu("A100")] * 2
+    assert model.times_ns(pair, [gpu] * 2) / before_ns == pytest.approx([1.3, 0.7], abs=0.1)
+    assert model.times_ns(pair, other) == pytest.approx(plain.times_ns(pair, other))
 
 
 def test_calibration_recovers_a_simulated_device():

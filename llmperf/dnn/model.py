@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from llmperf.dnn.operators import KINDS, Operator
-from llmperf.dnn.roofline import table_of, traits_of
+from llmperf.dnn.peers import as_on, peers_of
+from llmperf.dnn.roofline import KERNEL_NS, table_of, traits_of
 from llmperf.errors import ModelError, first_line
 from llmperf.files import read_versioned, write_compact_json
 from llmperf.gpus import Gpu, all_gpus
@@ -17,21 +18,17 @@ from llmperf.physics.model import Floats
 from llmperf.shipped.trees import Trees
 
 FOLDER, FILE = Path(__file__).with_name("files"), "dnn.json"
+WHOLE_MODELS = "whole_models"  # in `gpus`, those that the correction was fitted on
 _FORMAT, _VERSION = "llmperf-dnn", 1
 _WITH_FP32_TABLES = ("dense", "convolution", "attention", "layer_norm", "softmax", "elementwise")
-# The cards that timed whole models have tensor cores of 2 to 4 times their FP32 rate.
-_MOST_TIMED_SPEEDUP = 4.5
+_STREAMING = ("elementwise", "layer_norm", "softmax")
 _ROWS_AT_ONCE = 4096
 
 
-def is_corrected(operator: Operator, gpu: Gpu) -> bool:
+def is_corrected(operator: Operator) -> bool:
     """Whether whole models say more about it than the tables of single operators do."""
-    if operator.kind in ("unknown", "recurrent"):
-        return False
-    if operator.dtype in ("fp32", "fp64") and operator.kind in _WITH_FP32_TABLES:
-        return False
-    is_like_timed = 0 < gpu.fp16_tensor_gflops < _MOST_TIMED_SPEEDUP * gpu.fp32_gflops
-    return is_like_timed or operator.kind not in ("dense", "attention")
+    has_table = operator.dtype in ("fp32", "fp64") and operator.kind in _WITH_FP32_TABLES
+    return not has_table and operator.kind not in ("unknown", "recurrent")
 
 
 def applied(trees: Trees, traits: Mapping[str, Floats], chosen: Any) -> Floats:
@@ -56,12 +53,22 @@ class OperatorModel:
         """Each operator's time on its GPU, without the launch."""
         traits = traits_of(operators, gpus)
         tables = np.array(list(map(table_of, operators, gpus)))
+        owners = np.array([gpu.slug for gpu in gpus])
         logs = np.zeros(len(operators))
         for name, trees in self.tables.items():
-            logs += applied(trees, traits, tables == name)
+            for slug, gpu in dict(zip(owners, gpus, strict=True)).items():
+                if (chosen := (tables == name) & (owners == slug)).any():
+                    for peer, share in peers_of(gpu, self.gpus.get(name, ())):
+                        logs += share * applied(trees, as_on(peer, traits), chosen)
+        # Small rows of these tables are all launch, and say nothing of the quickest kernel.
+        fixed_ns = KERNEL_NS * traits["kernels"] * np.isin(tables, _STREAMING)
+        times_ns = fixed_ns + (traits["roofline_ns"] - fixed_ns) * np.exp(logs)
         if self.correction:
-            logs += applied(self.correction, traits, list(map(is_corrected, operators, gpus)))
-        return np.asarray(traits["roofline_ns"] * np.exp(logs))
+            # On a GPU that was left out of its fit, it did no better than the tables alone.
+            is_timed = np.isin(owners, self.gpus.get(WHOLE_MODELS, ()))
+            chosen = is_timed & np.array(list(map(is_corrected, operators)), bool)
+            times_ns *= np.exp(applied(self.correction, traits, chosen))
+        return np.asarray(times_ns)
 
     def write(self, folder: Path) -> None:
         record = vars(self) | {

@@ -15,7 +15,8 @@ KERNEL_NS = 2000.0
 _NARROWEST_GROUP = 8
 _TILE, _LEAST_TILE = 128, 64
 _AMOUNTS = [field.name for field in fields(Operator) if field.type is not str]
-_FIGURES = ("compute_units", "clock_mhz", "bandwidth_gbs", "l2_bytes", "power_w", "fp32_gflops")
+_FIGURES = ("compute_units", "clock_mhz", "bandwidth_gbs", "l2_bytes", "fp32_gflops")
+POWER_TRAITS = ("power_w", "watts_per_unit_ghz", "has_tensor_cores")
 
 
 def tensor_gflops(gpu: Gpu, dtype: str) -> float:
@@ -48,6 +49,13 @@ def table_of(operator: Operator, gpu: Gpu) -> str:
     return f"{kind}_tensor" if is_tensor else kind
 
 
+def power_traits(gpu: Gpu) -> dict[str, float]:
+    """Cards with little power lower their clocks under load."""
+    unit_ghz = gpu.compute_units * gpu.clock_mhz / 1000
+    values = (gpu.power_w, gpu.power_w / unit_ghz, gpu.fp16_tensor_gflops > 0)
+    return dict(zip(POWER_TRAITS, map(float, values), strict=True))
+
+
 def traits_of(operators: Sequence[Operator], gpus: Sequence[Gpu]) -> dict[str, Floats]:
     """Of each operator on its GPU. `roofline_ns` is what the learned factor multiplies."""
     own = {name: np.array([getattr(one, name) for one in operators], float) for name in _AMOUNTS}
@@ -66,7 +74,7 @@ def traits_of(operators: Sequence[Operator], gpus: Sequence[Gpu]) -> dict[str, F
     is_product = np.array([one.kind == "dense" and one.dtype == "fp32" for one in operators], bool)
     roofline_ns = np.maximum(compute_ns, memory_ns)
     tiled_ns = np.maximum(compute_ns * padding.clip(max=4) + memory_ns / 2, memory_ns)
-    names = [one.name for one in operators]
+    names, cards = [one.name for one in operators], list(map(power_traits, gpus))
     return own | {
         "roofline_ns": own["kernels"] * KERNEL_NS + np.where(is_product, tiled_ns, roofline_ns),
         # PreNeT's features are the FLOPs, the three sizes, and this.
@@ -92,13 +100,10 @@ def traits_of(operators: Sequence[Operator], gpus: Sequence[Gpu]) -> dict[str, F
         "is_copy": np.array([name in ("clone", "copy", "_to_copy") for name in names], float),
         "is_joining": np.array([name in ("cat", "stack") for name in names], float),
         "is_group_norm": np.array(["group_norm" in name for name in names], float),
-        "power_w": gpu["power_w"],
-        # Cards with little of it lower their clocks under load.
-        "watts_per_unit_ghz": gpu["power_w"] / unit_ghz,
+        **{name: np.array([card[name] for card in cards]) for name in POWER_TRAITS},
         "bandwidth_gbs": gpu["bandwidth_gbs"],
         "bytes_per_unit_cycle": gpu["bandwidth_gbs"] / unit_ghz,
         "tensor_speedup": np.array([g.fp16_tensor_gflops for g in gpus]) / gpu["fp32_gflops"],
-        "has_tensor_cores": np.array([g.fp16_tensor_gflops > 0 for g in gpus], float),
         "is_nvidia": np.array([g.vendor == "NVIDIA" for g in gpus], float),
         # How the time was taken: through PyTorch, or by calling a library directly.
         "is_through_torch": np.ones(len(operators)),

@@ -8,16 +8,16 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from llmperf.dnn.model import OperatorModel, is_corrected
+from llmperf.dnn.model import WHOLE_MODELS, OperatorModel, is_corrected
 from llmperf.dnn.operators import KINDS, MULTIPLYING
-from llmperf.dnn.roofline import KERNEL_NS, table_of, traits_of
+from llmperf.dnn.roofline import KERNEL_NS, POWER_TRAITS, table_of, traits_of
 from llmperf.dnn.training.tables import Row
 from llmperf.dnn.training.vision import TimedStep
 from llmperf.physics.model import Floats
 from llmperf.shipped.training.boosting import _add
 from llmperf.shipped.trees import Trees
 
-_DEVICE = ("power_w", "watts_per_unit_ghz", "has_tensor_cores", "is_nvidia")
+_DEVICE = (*POWER_TRAITS, "is_nvidia")
 _PRENET = ("flops", "input_bytes", "weight_bytes", "output_bytes", "compute_ns")
 _SHAPE = ("batch", "m", "n", "k", "narrowest", "n_alignment", "k_alignment", "tile_use")
 _PRODUCT = (*_PRENET, *_SHAPE, *_DEVICE, "intensity", "waves", "wave_use", "is_through_torch")
@@ -147,7 +147,7 @@ def correct(model: OperatorModel, steps: Sequence[TimedStep], seed: int) -> Oper
     owners, used, counts = np.array(entries).T
     operators, gpus = ([key[side] for key in places] for side in (0, 1))
     before_ns = model.times_ns(operators, gpus)
-    free = np.flatnonzero(list(map(is_corrected, operators, gpus)))
+    free = np.flatnonzero(list(map(is_corrected, operators)))
     measured = np.log([timed.time_ns for timed in steps])
 
     def pulls(logs: Floats, _: Any) -> Any:
@@ -165,5 +165,5 @@ def correct(model: OperatorModel, steps: Sequence[TimedStep], seed: int) -> Oper
     return replace(
         model,
         correction=_as_trees(lightgbm.train(settings, data), CORRECTING),
-        gpus={**model.gpus, "whole_models": sorted({timed.gpu.slug for timed in steps})},
+        gpus={**model.gpus, WHOLE_MODELS: sorted({timed.gpu.slug for timed in steps})},
     )
