@@ -95,14 +95,23 @@ def test_results_may_differ_by_rounding_only():
     floats = Parameter("y", "float *", "global", 4, (Field("", 0, "float32", 1),))
     wanted = np.array([1, 0, np.nan, np.inf, 2], np.float32)
 
-    def found(values, tolerance=None):
-        values = np.array(values, np.float32).view(np.uint8)
-        return difference(values, wanted.view(np.uint8), floats, tolerance)
+    def found(values, tolerance=None, wanted=wanted, initial=(9,) * 6):
+        arrays = (np.array(own, np.float32).view(np.uint8) for own in (values, wanted, initial))
+        return difference(*arrays, floats, tolerance)
 
     assert not found([1.0001, 1e-5, np.nan, np.inf, 2, 7])
     assert "y[0] is 1.01, not 1.0" in found([1.01, 0, np.nan, np.inf, 2])
     assert not found([1.01, 0, np.nan, np.inf, 2], 0.02)
     assert "y[4] is nan" in found([1, 0, np.nan, np.inf, np.nan])
+    # Small results among values that nothing wrote, and a small update that was skipped.
+    assert "y[0] is 2e-05" in found([2e-5, 9, 9], wanted=[1e-5, 9, 9])
+    assert "y[1] is 9.0," in found([9.001, 9], wanted=[9.001, 9.001])
+    assert not found([9, 9], wanted=[9.000002, 9]) + found([9], 1e-3, wanted=[9.001])
+
+
+def test_results_that_overflow_are_no_check():
+    source = "kernel void k(global float *x) { x[get_global_id(0)] = INFINITY; }"
+    assert "x mostly infinite" in " ".join(llmperf.tune(source, 64, 64, budget=1).warnings)
 
 
 def test_a_drift_does_not_decide_the_finals():

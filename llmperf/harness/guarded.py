@@ -46,9 +46,9 @@ class GuardedBuffer:
         self._queue = queue
         # So that a stray copy from one buffer's guards to another's shows.
         self._shade = position % 8
-        self._initial = np.zeros(self.size_bytes, np.uint8)
+        self.initial = np.zeros(self.size_bytes, np.uint8)
         self._pristine = None
-        fill(self._initial, parameter, buffer, [seed, position])
+        fill(self.initial, parameter, buffer, [seed, position])
         whole_bytes, flags = self.size_bytes + 2 * GUARD_BYTES, cl.mem_flags
         self._on_cpu = is_cpu(queue.device)
         if self._on_cpu:
@@ -57,7 +57,7 @@ class GuardedBuffer:
         else:
             self._whole = cl.Buffer(queue.context, flags.READ_WRITE, whole_bytes)
         self.memory = self._whole.get_sub_region(GUARD_BYTES, self.size_bytes)
-        cl.enqueue_copy(queue, self.memory, self._initial)
+        cl.enqueue_copy(queue, self.memory, self.initial)
 
     def set_guards(self, byte: int) -> None:
         zone = np.full(GUARD_BYTES, byte - self._shade, np.uint8)
@@ -82,7 +82,7 @@ class GuardedBuffer:
 
     def differs(self, expected: NDArray[np.uint8] | None = None) -> bool:
         """From `expected`, or else from its first contents."""
-        expected = self._initial if expected is None else expected
+        expected = self.initial if expected is None else expected
         view, _ = cl.enqueue_map_buffer(
             self._queue, self.memory, cl.map_flags.READ, 0, self.size_bytes, np.uint8
         )
@@ -94,9 +94,9 @@ class GuardedBuffer:
 
     def restore(self) -> None:
         if self._on_cpu:
-            cl.enqueue_copy(self._queue, self.memory, self._initial)
+            cl.enqueue_copy(self._queue, self.memory, self.initial)
             return
         if self._pristine is None:  # kept on the device: the bus would take longer than the launch
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            self._pristine = cl.Buffer(self._queue.context, flags, hostbuf=self._initial)
+            self._pristine = cl.Buffer(self._queue.context, flags, hostbuf=self.initial)
         cl.enqueue_copy(self._queue, self.memory, self._pristine).wait()

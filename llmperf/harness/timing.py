@@ -160,7 +160,7 @@ def time_trial(
     by_name = {parameter.name: parameter for parameter in parameters}
     for buffer in buffers:
         if check and check.covers(buffer.name, buffer in written):
-            check.apply(by_name[buffer.name], buffer.snapshot())
+            check.apply(by_name[buffer.name], buffer.snapshot(), buffer.initial)
     samples, stop = _sample(run, [buffer for buffer in written if buffer.is_read], rule)
     _check_writes(buffers, _SECOND)
     return Outcome(Status.OK, "", tuple(samples), stop, wrote_nothing=not written)

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from llmperf.arguments import Argument, Buffer
 from llmperf.core import Measurement
 from llmperf.errors import ConfigError, LaunchError, LlmperfError, SourceError
 from llmperf.harness.bench import Bench
-from llmperf.harness.outputs import Check
+from llmperf.harness.outputs import Check, is_overflown
 from llmperf.harness.plan import Target, Trial
 from llmperf.harness.runnable import runnable
 from llmperf.harness.stopping import StoppingRule
@@ -106,9 +108,17 @@ class DeviceTimer:
         )
 
     def cautions(self) -> list[str]:
-        is_idle = self._check and not any(Path(self._folder.name).iterdir())
+        kept = {path.name: path for path in Path(self._folder.name).iterdir()}
         idle = "The baseline changed none of its buffers, so no result was checked: check args."
-        return [own for own in (idle if is_idle else "", self._bench.busy_warning()) if own]
+        target, _ = next(iter(self._passed.values()))
+        overflown = [
+            f"The baseline left {own.name} mostly infinite or NaN, so wrong results may pass: give "
+            "arguments that keep it finite."
+            for own in target.parameters
+            if own.name in kept and is_overflown(np.fromfile(kept[own.name], np.uint8), own)
+        ]
+        found = [idle if self._check and not kept else "", *overflown, self._bench.busy_warning()]
+        return [own for own in found if own]
 
     def close(self) -> None:
         self._bench.close()
