@@ -92,6 +92,12 @@ def test_both_versions_solve_one_problem(llm):
     assert "no argument 'm'" in llm("compare", "good.cl", "coarse.cl", *LAUNCH, "-am=1")[2]
 
 
+def test_half_the_problem_is_not_passed_off_as_faster(llm):
+    asked = ("compare", "good.cl", "good.cl", "--grid=4096", "--block=256", "--new-block=128")
+    assert "new version touches only 50%" in llm(*asked, "-mfast")[2]
+    assert "touches only" not in llm(*asked, "-mfast", "--new-grid=8192")[2]
+
+
 def test_the_interval_holds_four_fifths_of_the_chance():
     scale = np.array([0.3])
     assert chance_above_zero(half_width(scale), scale) == pytest.approx(0.9)

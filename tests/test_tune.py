@@ -60,6 +60,12 @@ def test_assumed_lengths_do_not_shrink_with_the_launch():
     assert ranking[1].time_ns < 1.5 * ranking[0].time_ns
 
 
+def test_a_local_size_that_wins_by_doing_less_is_doubted():
+    source = """kernel void k(global float *x) { int row = get_group_id(0);
+        for (int j = get_local_id(0); j < 4096; j += get_local_size(0)) x[row * 4096 + j] *= 2; }"""
+    assert "smaller problem" in llmperf.tune(source, 1 << 20).warnings[-1]
+
+
 def test_no_local_size_is_offered_that_overruns_the_kernels_array():
     source = """kernel void k(global float *x) { local float s[128]; int i = get_local_id(0);
         s[i] = x[get_global_id(0)]; barrier(CLK_LOCAL_MEM_FENCE);

@@ -88,6 +88,8 @@ def _compare(options: argparse.Namespace) -> None:
     for text in olds | news:
         whose = "" if text in olds and text in news else "old: " if text in olds else "new: "
         note(f"warning: {whose}{text}")
+    for text in dict.fromkeys(text for own in comparisons for text in own.warnings):
+        note(f"warning: {text}")
     limit = math.inf if options.fail_over is None else 1 + options.fail_over / 100
     failed = [own for own in comparisons if own.ratio > limit]
     record = {"comparisons": list(map(asdict, comparisons)), "failed": bool(failed)}

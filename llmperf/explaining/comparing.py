@@ -13,6 +13,7 @@ from llmperf.arguments import Parameter
 from llmperf.core import Prediction
 from llmperf.explaining import certainty
 from llmperf.explaining.asking import Inquiry
+from llmperf.explaining.coverage import smaller_problem
 from llmperf.explaining.shares import Physical
 from llmperf.work import Work
 
@@ -32,6 +33,7 @@ class Comparison:
     chance_faster: float  # that the new version is
     faster: str | None  # "old" or "new"; None if it is too close to call
     changes: dict[str, tuple[float, float]]  # the counts that differ: the old, and the new
+    warnings: tuple[str, ...]  # apart from those of each prediction
 
 
 def parameters_of(request: Mapping[str, Any]) -> dict[str, Parameter] | None:
@@ -85,11 +87,13 @@ def _changes(old: Work, new: Work) -> dict[str, tuple[float, float]]:
 
 def compare(old: Inquiry, new: Inquiry) -> Comparison:
     """Both must be of one device. Of a version that was not counted, no error cancels."""
-    unlikeness, changes = np.ones(1), {}
+    unlikeness, changes, warnings = np.ones(1), {}, []
     if old.work and new.work:
         physical = Physical(old.hardware, old.protocol)
         unlikeness = certainty.unlikeness(*map(physical.parts_ns, ([old.work], [new.work])))
         changes = _changes(old.work, new.work)
+        warnings = smaller_problem(new.work, old.work, ("new version", "old"))
+        warnings += smaller_problem(old.work, new.work, ("old version", "new"))
     both = old.prediction, new.prediction
     widths = math.hypot(*(math.log(own.high_ns / own.low_ns) / 2 for own in both))
     scale = certainty.Doubt().scale(unlikeness, np.array([widths]))
@@ -97,4 +101,5 @@ def compare(old: Inquiry, new: Inquiry) -> Comparison:
     chance = certainty.chance_above_zero(-np.log([ratio]), scale).item()
     factor = math.exp(certainty.half_width(scale).item())
     faster = "new" if chance >= _CLEAR else "old" if chance <= 1 - _CLEAR else None
-    return Comparison(*both, ratio, ratio / factor, ratio * factor, chance, faster, changes)
+    ratios = ratio, ratio / factor, ratio * factor
+    return Comparison(*both, *ratios, chance, faster, changes, tuple(warnings))

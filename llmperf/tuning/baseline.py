@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from llmperf.analysis.analyzer import Job
+from llmperf.analysis.batch import works_of
 from llmperf.arguments import to_json
 from llmperf.errors import ConfigError, LlmperfError
+from llmperf.explaining.coverage import smaller_problem
 from llmperf.tuning.problem import LSIZE_NAMES, Problem, job_of
-from llmperf.tuning.ranking import format_params
+from llmperf.tuning.ranking import Ranking, format_params
 from llmperf.tuning.space import Config
+from llmperf.work import Work
 
 _TRIES = 8
 
@@ -46,3 +49,14 @@ def with_scalars_of(job: Job, problem: Problem) -> Problem:
     # If the analysis sees an overrun even here, it cannot tell a bad local size from a good one.
     is_wary = problem.guesses_lsize and not job.call.overruns_array
     return replace(problem, request_of=request_of, guesses_lsize=is_wary)
+
+
+def doubts_of(ranking: Ranking, problem: Problem) -> list[str]:
+    """With no results to check, only its counts show that the best wins by doing less."""
+    best, first = ranking[0], ranking.baseline
+    if (best.gsize, best.lsize) == (first.gsize, first.lsize):
+        return []
+    work, other = works_of([job_of(problem.request_of(own.params)) for own in (best, first)])
+    if not (isinstance(work, Work) and isinstance(other, Work)):
+        return []
+    return smaller_problem(work, other, ("best configuration", "baseline"))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
 from llmperf.core import Measurement, format_time
 from llmperf.errors import LaunchError, LlmperfError, SourceError
 from llmperf.model.predictor import Result
-from llmperf.tuning.baseline import baselines_of, with_scalars_of
+from llmperf.tuning.baseline import baselines_of, doubts_of, with_scalars_of
 from llmperf.tuning.finals import ROUNDS, Timed, finalists, retimed
 from llmperf.tuning.ordering import ranking_of, times_of
 from llmperf.tuning.predicting import Predictor
@@ -114,4 +115,7 @@ def tuned(
             # Its own notes are those of the settled arguments, which say less than `assumed`.
             settled = job_of(problem.request_of(problem.space[baseline])).notes
             notes += [own for own in first.warnings if own not in settled]
-    return ranking_of(problem, baseline, predictor.results, timed, tied, notes)
+    ranking = ranking_of(problem, baseline, predictor.results, timed, tied, notes)
+    if timer and settings.check:
+        return ranking
+    return replace(ranking, warnings=(*ranking.warnings, *doubts_of(ranking, problem)))
