@@ -120,6 +120,14 @@ def test_a_group_that_works_together_is_not_launched_at_other_sizes():
     assert not found.by_lsize and "Adapt" in kinds(found)["partial-warp"].advice
 
 
+def test_a_narrow_block_is_blamed_for_its_traffic_and_given_a_grid():
+    source = """__global__ void k(float *a) {
+        a[(blockIdx.y * blockDim.y + threadIdx.y) * 4096 + blockIdx.x * blockDim.x + threadIdx.x]++;
+    }"""
+    found = kinds(explain(source, (4096, 4096), (1, 32)))
+    assert "occupancy" not in found and "in a grid of" in found["group-shape"].advice
+
+
 def test_a_given_size_follows_the_sweep():
     found = explain(SAXPY, 1 << 24, args={"n": (1 << 24) - 5, "x": {"bytes": 1 << 26}})
     times = {math.prod(own.gsize): own.time_ns for own in found.by_gsize}

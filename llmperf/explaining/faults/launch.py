@@ -19,7 +19,7 @@ from llmperf.work import Work
 _ENOUGH = 0.5
 _LEAST_TRIPS = 4
 _USUAL_ITEMS = 128
-_MORE_TRAFFIC = 1.2
+_MORE_TRAFFIC, _MUCH_MORE_TRAFFIC = 1.2, 2
 
 
 def _lanes(work: Work, gpu: Gpu) -> int:
@@ -165,7 +165,22 @@ def small_groups(scene: Scene) -> Iterator[Suspect]:
     yield Suspect(fault[0], (), fault[1], advice, mended)
 
 
+def _traffic_cause(scene: Scene, other: Work, least: float) -> tuple[str, str] | None:
+    groups = f"In {scene.say('groups', 'blocks')} of {format_sizes(scene.work.lsize)}"
+    for name, piece in (("global_sectors", "sectors"), ("global_lines", "cache lines")):
+        if (ratio := getattr(scene.work, name) / max(getattr(other, name), 1)) >= least:
+            text = f"{groups}, warps touch {ratio:.1f} times the {piece} they need to."
+            return "group-shape", text
+    return None
+
+
 def _group_cause(scene: Scene, other: Work) -> tuple[str, str]:
+    fault = group_fault(scene)
+    # Short of whole warps, the traffic is only a symptom. With them, it outweighs occupancy.
+    if fault and fault[0] == "partial-warp":
+        return fault
+    if cause := fault and (_traffic_cause(scene, other, _MUCH_MORE_TRAFFIC) or fault):
+        return cause
     work, groups = scene.work, scene.say("groups", "blocks")
     shape, units = format_sizes(work.lsize), scene.hardware.compute_units
     if groups_of(work) < min(units, groups_of(other)):
@@ -173,12 +188,8 @@ def _group_cause(scene: Scene, other: Work) -> tuple[str, str]:
             "few-groups",
             f"With {groups} of {shape}, only {groups_of(work)} of {units} units work.",
         )
-    for name, piece in (("global_sectors", "sectors"), ("global_lines", "cache lines")):
-        if (ratio := getattr(work, name) / max(getattr(other, name), 1)) >= _MORE_TRAFFIC:
-            text = (
-                f"In {groups} of {shape}, warps touch {ratio:.1f} times the {piece} they need to."
-            )
-            return "group-shape", text
+    if cause := _traffic_cause(scene, other, _MORE_TRAFFIC):
+        return cause
     if groups_of(other) < groups_of(work):
         return "group-shape", f"Each of the {groups_of(work)} {groups} of {shape} does little."
     return "group-shape", f"Other {groups} than {shape} share out the work better."
@@ -186,8 +197,13 @@ def _group_cause(scene: Scene, other: Work) -> tuple[str, str]:
 
 def other_group(scene: Scene, other: Work) -> Suspect:
     """`other` is the same launch, as it was counted at a better local size."""
-    kind, text = group_fault(scene) or _group_cause(scene, other)
-    advice = f"Use {scene.say('lsize', 'blocks of')} {format_sizes(other.lsize)}"
-    if other.gsize != scene.work.gsize:
-        advice += f", with gsize rounded up to {format_sizes(other.gsize)} and a guard"
+    kind, text = _group_cause(scene, other)
+    shape, is_rounded = format_sizes(other.lsize), other.gsize != scene.work.gsize
+    grid = [total // side for total, side in zip(other.gsize, other.lsize, strict=True)]
+    advice = scene.say(
+        f"Use lsize {shape}"
+        + f", with gsize rounded up to {format_sizes(other.gsize)}" * is_rounded,
+        f"Use blocks of {shape}, in a grid of {format_sizes(grid)}",
+    )
+    advice += scene.say(" and a guard", " and with a guard") * is_rounded
     return Suspect(kind, (), text, f"{advice}.", other)
