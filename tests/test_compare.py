@@ -175,3 +175,22 @@ def test_any_text_is_sizes_or_refused(text):
     except argparse.ArgumentTypeError:
         return
     assert sizes and sizes == sorted(sizes)
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ("good.cl -g1024/W -l64 -pW=1,2 -an=1024/W", "Best:"),
+        ("good.cl -g1024 -pW=1..8", "list the values"),
+        ("good.cl -g1024 --check=y", "give --budget"),
+        ("absent.json", "absent.json does not exist"),
+    ],
+)
+def test_flags_of_tune(llm, asked, words):
+    assert words in "".join(llm("tune", *asked.split())[1:])
+
+
+def test_source_that_the_locale_cannot_print_is_escaped(llm, tmp_path, monkeypatch):
+    (tmp_path / "k.cl").write_text(SAXPY.replace("x[i]", "/* größe */ x[i]"), encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert llm("explain", "k.cl", *LAUNCH)[0] == 0 and rb"gr\xf6" in written.getvalue()

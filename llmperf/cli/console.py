@@ -1,6 +1,7 @@
 """Results go to stdout; progress, warnings and errors to stderr."""
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -34,6 +35,8 @@ def emit(record: Any, text: str, as_json: bool) -> None:
 def friendly_errors(on_interrupt: str = "") -> Iterator[None]:
     # A scheduler's polite request to stop is handled as Ctrl-C is.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's source may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except LlmperfError as error:

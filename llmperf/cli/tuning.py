@@ -18,6 +18,11 @@ def _tune(options: argparse.Namespace) -> None:
 
     if options.top < 1:
         raise ConfigError(f"--top is {options.top}: give a count of rows, 1 or more.")
+    if (options.check or options.tolerance is not None) and (options.replay or not options.budget):
+        raise ConfigError(
+            "--check and --tolerance are for results that are measured: give --budget and no "
+            "--replay, or leave them out."
+        )
     results = read_results(options.replay) if options.replay else None
     problem = problem_of(options, results)
     # A T1 file's device is a GPU to predict for. To measure, one must be at hand.

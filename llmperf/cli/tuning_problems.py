@@ -1,6 +1,7 @@
 """The problem that `llmperf tune`'s flags state, or that Kernel Tuner's files do."""
 
 import argparse
+import json
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -60,12 +61,25 @@ def pairs_of(items: list[str], flag: str, example: str) -> dict[str, str]:
 def _values(text: str) -> Any:
     from llmperf.tuning.expressions import Expression
 
+    if re.match(r"\d+\s*\.\.", text):
+        raise ConfigError(f"-p takes no {text!r:.40}: list the values, or write 'range(1,9)'.")
     if text.startswith(("[", "range(")):
         try:
             return Expression(text)({})
         except ZeroDivisionError:
             raise ConfigError(f"{text!r:.100} divides by zero: mend it.") from None
     return [literal(own.strip()) for own in _COMMA.split(text) if own.strip()]
+
+
+def _quoted(item: str) -> str:
+    """An `--arg` whose value is an expression, as JSON has it."""
+    name, _, value = item.partition("=")
+    try:
+        json.loads(value)
+    except (ValueError, RecursionError):
+        if re.match(r"\s*[\w(-]", value):
+            return f"{name}={json.dumps(value)}"
+    return item
 
 
 def _launch(options: argparse.Namespace) -> dict[str, Any]:
@@ -85,6 +99,7 @@ def _stated(options: argparse.Namespace) -> "Problem":
     from llmperf.tuning.problem import stated_problem
 
     params = pairs_of(options.param, "-p", "TILE=8,16,32")
+    options.arg = list(map(_quoted, options.arg))
     return stated_problem(
         **kernel_request_of(options),
         **unrun_of(options),
@@ -103,7 +118,7 @@ def _refuse(options: argparse.Namespace, flags: tuple[str, ...], why: str) -> No
 def problem_of(options: argparse.Namespace, results: "Results | None") -> "Problem":
     from llmperf.kernel_tuner.problems import is_problem, problem_of_results, read_problem
 
-    if is_problem(options.file):
+    if is_problem(options.file) or options.file.name.lower().endswith((".json", ".json.gz")):
         _refuse(options, (*_STATING, "lsize", "grid_div"), f"{options.file} states the problem")
         return read_problem(options.file, results)
     if options.gsize or options.grid:
