@@ -128,6 +128,13 @@ def test_a_narrow_block_is_blamed_for_its_traffic_and_given_a_grid():
     assert "occupancy" not in found and "in a grid of" in found["group-shape"].advice
 
 
+def test_a_constant_that_is_cast_to_float_is_not_blamed():
+    source = """kernel void k(global float *x) { float v = x[get_global_id(0)]; double sum = 0;
+        for (int j = 0; j < 99; j++) { v = v * (float)0.37 + 1; sum += v * v; }
+        x[get_global_id(0)] = sum; }"""
+    assert "0.37" not in kinds(explain(source))["fp64"].text
+
+
 def test_a_given_size_follows_the_sweep():
     found = explain(SAXPY, 1 << 24, args={"n": (1 << 24) - 5, "x": {"bytes": 1 << 26}})
     times = {math.prod(own.gsize): own.time_ns for own in found.by_gsize}

@@ -119,8 +119,9 @@ def problem_of(options: argparse.Namespace, results: "Results | None") -> "Probl
     from llmperf.kernel_tuner.problems import is_problem, problem_of_results, read_problem
 
     if is_problem(options.file) or options.file.name.lower().endswith((".json", ".json.gz")):
+        stated = read_problem(options.file, results)
         _refuse(options, (*_STATING, "lsize", "grid_div"), f"{options.file} states the problem")
-        return read_problem(options.file, results)
+        return stated
     if options.gsize or options.grid:
         _refuse(options, ("grid_div",), "The global size is given")
         return _stated(options)

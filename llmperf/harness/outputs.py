@@ -31,7 +31,7 @@ def _are_close(
     share = eps**0.5 if tolerance is None else tolerance
     sizes = np.abs(known[np.isfinite(known) & (known != first)])
     typical = float(np.median(sizes)) if sizes.size else 0.0
-    is_close = np.isclose(got, known, share, share * typical, equal_nan=True)
+    is_close: NDArray[np.bool_] = np.isclose(got, known, share, share * typical, equal_nan=True)
     if tolerance is None:  # a small update that was skipped is close too
         rounding = _ROUNDINGS * eps
         is_close &= (got != first) | np.isclose(first, known, rounding, rounding * typical)

@@ -14,7 +14,8 @@ from llmperf.explaining.sources import line_of
 from llmperf.work import Work
 
 _BASIC = ("add", "mul", "fma", "other")
-_COMMENT = re.compile(r"//.*|/\*.*?(\*/|$)")
+# Comments, and constants that are cast to float.
+_HARMLESS = re.compile(r"//.*|/\*.*?(\*/|$)|\(float\) *-?[\w.]+|\bfloat[>)]?\(-?[\w.]+\)")
 _DOUBLE_CONSTANT = re.compile(
     r"(?<![\w.])((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])"
     r"|\bM_(PI|PI_[24]|[12]_PI|E|LN2|LN10|LOG2E|LOG10E|SQRT2|SQRT1_2|2_SQRTPI)\b"
@@ -65,11 +66,11 @@ def _names_double(scene: Scene) -> bool:
 
 def _double_constant(scene: Scene, place: Place) -> str:
     """The first on that line, which a macro may stand for."""
-    text = _COMMENT.sub("", line_of(scene.sources, place))
+    text = _HARMLESS.sub("", line_of(scene.sources, place))
     if found := _DOUBLE_CONSTANT.search(text):
         return found[0]
     macros = (m for source in scene.sources.values() for m in _DOUBLE_MACRO.finditer(source))
-    doubles = {m[1] for m in macros if _DOUBLE_CONSTANT.search(_COMMENT.sub("", m[2]))}
+    doubles = {m[1] for m in macros if _DOUBLE_CONSTANT.search(_HARMLESS.sub("", m[2]))}
     return next((word for word in re.findall(r"\w+", text) if word in doubles), "")
 
 
