@@ -200,6 +200,7 @@ def test_a_hub_name_needs_only_its_config(dnn):
         ("my_nets:huge --input-shape 5", "forward pass failed .* Its inputs were 1.5"),
         ("my_nets:whole -s 5", "parameter called sequence"),
         ("config.json --image-size 5", "no use for --image-size"),
+        ("config.json --weights bf16 --precision fp32", "do not run in fp32"),
         ("config.json --gpus 2", "--link-gbs"),
         ("config.json --price H100=2", "-d does not"),
     ],

@@ -48,6 +48,11 @@ def _check(options: argparse.Namespace) -> None:
         raise ConfigError("--gpus needs the bandwidth between them: add --link-gbs, such as 25.")
     if options.link_gbs and options.gpus == 1:
         raise ConfigError("--link-gbs is for several GPUs: add --gpus.")
+    if options.weights != "fp32" and options.precision in ("fp32", "tf32"):
+        raise ConfigError(
+            f"Weights in {options.weights} do not run in {options.precision}: leave out "
+            "--weights or --precision."
+        )
     if options.optimizer not in (None, "none") and not is_training:
         raise ConfigError("Inference has no optimizer: leave out --optimizer.")
 
