@@ -32,6 +32,15 @@ def test_a_guard_is_found_wherever_it_falls(n):
     assert found[3] == pytest.approx(8 * n, rel=0.01, abs=64)
 
 
+@pytest.mark.parametrize("kind", ["int", "uint", "size_t"])
+def test_a_grid_stride_loop_covers_its_arrays(kind):
+    body = f"for ({kind} j = get_global_id(0); j < n; j += get_global_size(0)) b[j] = a[j];"
+    work = work_of(body, 65536, more=f", {kind.replace('size_t', 'uint')} n", n=16 * N + 5)
+    assert work.global_load_bytes == pytest.approx(64 * N, rel=0.005)
+    assert work.footprint_bytes == pytest.approx(128 * N, rel=0.01)
+    assert not any("estimated" in own for own in work.warnings)
+
+
 @pytest.mark.parametrize(("kernel", "reuse"), [("gemm_naive", 1), ("gemm_tiled", 16)])
 def test_a_matrix_product(kernel, reuse):
     m, n, k = 2048, 1024, 4096

@@ -15,9 +15,9 @@ from llmperf.tuning.surveying import Survey, lag_of
 
 # Chosen by replaying public tuning spaces. Halving or doubling any one changes little.
 # The share of a predicted lag that is expected to show, and the variance of that share.
-_TRUST, _TRUST_VARIANCE = 0.6, 0.1
+_TRUST, _TRUST_VARIANCE = 0.3, 0.1
 # The variances of errors that like configurations share, of each parameter's own, and of the rest.
-_SHARED, _APART, _NOISE = 0.02, 0.04, 0.001
+_SHARED, _APART, _NOISE = 0.02, 0.12, 0.001
 _REACH, _DECAY = 1.2, 2.0
 # A failure counts as this slow, so that its neighbours come late.
 _FAILED_LAG = 0.4

@@ -127,6 +127,9 @@ class Induction:
             found = self._code.source(link)
             if found is phi:
                 return value
+            if found and (narrow := self._widened(found)):
+                link = narrow
+                continue
             if found is None or found.op not in _SUMS | _COPIES or found.type.parts:
                 return None
             moving = [i for i, operand in enumerate(found.args) if self.course(operand)]
@@ -134,6 +137,14 @@ class Induction:
                 return None
             link = found.args[moving[0]]
         return None
+
+    def _widened(self, found: Instruction) -> Operand | None:
+        """The int that this mask or pair of shifts widens, as in `i += get_global_size(0)`."""
+        if found.op == "and" and found.args[1].value == 0xFFFFFFFF:
+            return found.args[0]
+        up = self._code.source(found.args[0]) if found.op == "ashr" else None
+        is_pair = up and up.op == "shl" and up.args[1].value == found.args[1].value == 32
+        return up.args[0] if up and is_pair else None
 
     def _steps(self, value: Operand) -> list[Instruction]:
         steps, pending = set(), [value]
