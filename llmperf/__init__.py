@@ -1,6 +1,6 @@
 """Predict how long a GPU kernel will take, without running it.
 
-The names below are the whole public API; submodules are internal.
+The names below and `kernel_tuner.Strategy` are the whole public API; other submodules are internal.
 """
 
 from llmperf import dnn
