@@ -42,7 +42,7 @@ def read_sweep(text: str) -> list[list[int]]:
     first, last, how = read_sizes(found["first"]), read_sizes(found["last"]), found["how"] or "*"
     if len(first) != len(last) or int(step) < (2 if how == "*" else 1):
         raise problem
-    if not all(0 < low <= high for low, high in zip(first, last, strict=True)):
+    if not all((how == "*") <= low <= high for low, high in zip(first, last, strict=True)):
         raise problem
     sizes: list[list[int]] = []
     for own in _steps(first, last, how, int(step)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from llmperf.arguments import Argument, Buffer
 from llmperf.core import Measurement
-from llmperf.errors import ConfigError, LaunchError, LlmperfError, SourceError
+from llmperf.errors import ConfigError, DeviceError, LaunchError, LlmperfError, SourceError
 from llmperf.harness.bench import Bench
 from llmperf.harness.outputs import Check, is_overflown
 from llmperf.harness.plan import Target, Trial
@@ -49,7 +49,10 @@ class DeviceTimer:
         tolerance: float | None = None,
     ) -> None:
         self._check, self._tolerance = check, tolerance
-        self._bench = Bench(query)
+        try:
+            self._bench = Bench(query)
+        except DeviceError as error:
+            raise DeviceError(f"{error} To rank by prediction, leave the budget out.") from None
         self._folder = tempfile.TemporaryDirectory(prefix="llmperf-")
         self._baseline: dict[str, Argument] | None = None
         self._passed: dict[int, tuple[Target, Trial]] = {}

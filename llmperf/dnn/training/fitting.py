@@ -14,7 +14,7 @@ from llmperf.dnn.roofline import KERNEL_NS, POWER_TRAITS, table_of, traits_of
 from llmperf.dnn.training.tables import Row
 from llmperf.dnn.training.vision import TimedStep
 from llmperf.physics.model import Floats
-from llmperf.shipped.training.boosting import _add
+from llmperf.shipped.training.boosting import trees_of
 from llmperf.shipped.trees import Trees
 
 _DEVICE = (*POWER_TRAITS, "is_nvidia")
@@ -59,13 +59,6 @@ _MOST_PULL = 0.15
 DEFAULT_WIDTH, _DEFAULT_LAUNCH_NS = 0.3, 25_000.0
 
 
-def _as_trees(booster: Any, names: Sequence[str]) -> Trees:
-    nodes: list[list[float]] = []
-    roots = [_add(tree["tree_structure"], nodes) for tree in booster.dump_model()["tree_info"]]
-    asked, values, uppers = np.array(nodes, float).reshape(-1, 3).T
-    return Trees(tuple(names), np.array(roots, int), asked.astype(int), values, uppers.astype(int))
-
-
 def _columns(traits: Mapping[str, Floats], names: Sequence[str]) -> Floats:
     return np.column_stack([traits[name] for name in names])
 
@@ -98,7 +91,7 @@ def _fit_table(name: str, rows: Sequence[Row], seed: int) -> Trees:
         weight=weights / weights.mean(),
         params=settings,
     )
-    return _as_trees(lightgbm.train(settings, data), TRAITS[name])
+    return trees_of(lightgbm.train(settings, data), TRAITS[name])
 
 
 def by_table(rows: Sequence[Row], most_per_gpu: int, seed: int) -> dict[str, list[Row]]:
@@ -164,6 +157,6 @@ def correct(model: OperatorModel, steps: Sequence[TimedStep], seed: int) -> Oper
     data = lightgbm.Dataset(columns, np.zeros(len(free)), categorical_feature=[])
     return replace(
         model,
-        correction=_as_trees(lightgbm.train(settings, data), CORRECTING),
+        correction=trees_of(lightgbm.train(settings, data), CORRECTING),
         gpus={**model.gpus, WHOLE_MODELS: sorted({timed.gpu.slug for timed in steps})},
     )

@@ -1,6 +1,6 @@
 """Fit trees to what a simpler estimate leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import lightgbm
@@ -39,6 +39,13 @@ def _add(node: Mapping[str, Any], nodes: list[list[float]]) -> int:
     return position
 
 
+def trees_of(booster: Any, names: Sequence[str]) -> Trees:
+    nodes: list[list[float]] = []
+    roots = [_add(tree["tree_structure"], nodes) for tree in booster.dump_model()["tree_info"]]
+    asked, values, uppers = np.array(nodes, float).reshape(-1, 3).T
+    return Trees(tuple(names), np.array(roots, int), asked.astype(int), values, uppers.astype(int))
+
+
 def fit_trees(traits: Mapping[str, Floats], errors: Floats, weights: Floats) -> Trees:
     """`errors` are logs of the measured over the estimated."""
     rows = lightgbm.Dataset(
@@ -47,8 +54,4 @@ def fit_trees(traits: Mapping[str, Floats], errors: Floats, weights: Floats) -> 
         weight=weights / (1 + (errors / _OUTLYING) ** 2),
         params=_SETTINGS,
     )
-    nodes: list[list[float]] = []
-    grown = lightgbm.train(_SETTINGS, rows, _ROUNDS).dump_model()["tree_info"]
-    roots = [_add(tree["tree_structure"], nodes) for tree in grown]
-    asked, values, uppers = np.array(nodes, float).reshape(-1, 3).T
-    return Trees(tuple(traits), np.array(roots, int), asked.astype(int), values, uppers.astype(int))
+    return trees_of(lightgbm.train(_SETTINGS, rows, _ROUNDS), list(traits))
