@@ -15,7 +15,7 @@ from llmperf.analysis.cuda.tokens import Tokens, Unbalanced
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        (PROGRAM, True),
+        ("#include <iostream>\nnamespace a { __global__ void k() {} }\nint main() {}", True),
         ("#define KERNEL(name) __global__ void name(int *p) {}\nKERNEL(k)", True),
         ("// was __global__ void k()\n__kernel void k() { /* threadIdx.x */ }", False),
         ('kernel void k() { printf("__global__"); }', False),
