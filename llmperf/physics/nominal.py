@@ -21,7 +21,7 @@ NOMINAL = {
     "barrier": 2,
     # What L1 keeps: the share that is of use, and what happens to loads not meant for it.
     "l1_share": 1, "l1_sparse": 0.4, "second_pass": 1, "shared_by_groups": 0.5, "l1_bypass": 0.8,
-    "read_only": 10,
+    "read_only": 10, "near_requests": 12,
     # What L2 keeps.
     "l2_share": 0.8, "l2_sparse": 0.4, "l2_reuse": 1, "across_waves": 1.5, "in_step": 0.4,
     "write_back": 1,
