@@ -167,7 +167,7 @@ def test_failures_are_avoided_and_what_was_refused_comes_last():
         search.tell(row, None if space[row]["A"] > 32 else 100 / space[row]["A"])
     assert sorted(order) == list(range(64)) and order[-1] == 63
     assert space[order[0]]["A"] == 128
-    assert 32 in [space[row]["A"] for row in order[:8]]  # before the 15 that fail
+    assert sum(space[row]["A"] > 32 for row in order[:15]) <= 3  # though 15 are predicted best
 
 
 def test_the_command_replays_a_problem_from_its_results(tmp_path):

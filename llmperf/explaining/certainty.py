@@ -21,8 +21,8 @@ class Doubt(NamedTuple):
     """`scripts/check_comparing.py` fits these to measured pairs."""
 
     least: float = 0.04  # the scale that is left where the model sees no change
-    share: float = 1.3  # times the two intervals, where nothing is alike
-    power: float = 0.66  # of the unlikeness
+    share: float = 1.0  # times the two intervals, where nothing is alike
+    power: float = 0.56  # of the unlikeness
 
     def scale(self, unlikeness: Floats, half_widths: Floats) -> Floats:
         """`half_widths` is the hypotenuse of the two intervals' own, in the log."""

@@ -34,7 +34,7 @@ def _past_l1(
     # Most reuse is within a trip or from the one before. A further pass needs the whole footprint.
     passes = least(f.asked_bytes - first, first * c.second_pass) * _missed(working, l1_bytes)
     in_a_trip = least(resident * f.asked_bytes / f.groups / trips, working)
-    # A long trip is an unrolled loop, whose reuse is mostly among requests that are near each other.
+    # A long trip is an unrolled loop, whose reuse is mostly among neighbouring requests.
     a_trip = f.global_requests / (f.groups * f.group_warps * trips)
     in_a_trip = in_a_trip * c.near_requests / xp.maximum(a_trip, c.near_requests)
     again = passes + (f.asked_bytes - first - passes) * _missed(in_a_trip, l1_bytes)

@@ -19,7 +19,7 @@ _TRUST, _TRUST_VARIANCE = 0.3, 0.1
 # The variances of errors that like configurations share, of each parameter's own, and of the rest.
 _SHARED, _APART, _NOISE = 0.02, 0.12, 0.001
 _REACH, _DECAY = 1.2, 2.0
-# A failure counts as this slow, so that its neighbours come late.
+# A failure counts as the slowest so far, and at least this, so that its neighbours come late.
 _FAILED_LAG = 0.4
 # Predictions closer than this are in the seed's order.
 _JITTER = 0.01
@@ -56,7 +56,8 @@ class Search:
         if not self._log_ns:
             return -expected
         known, log_ns = list(self._log_ns), np.array(list(self._log_ns.values()))
-        lags = np.nan_to_num(log_ns if np.isnan(log_ns).all() else lag_of(log_ns), nan=_FAILED_LAG)
+        lags = log_ns if np.isnan(log_ns).all() else lag_of(log_ns)
+        lags = np.nan_to_num(lags, nan=np.nanmax([*lags, _FAILED_LAG]))
         across = np.array(self._covariances)
         own = across[:, known] + _NOISE * np.eye(len(known))
         variances = 1 + _TRUST_VARIANCE * self._lags**2 + _SHARED + _APART
